@@ -1,0 +1,52 @@
+"""Builds pycudnn._ffi._native. This needs a C compiler and nothing of CUDA.
+
+Each prototype in the library declarations becomes a function pointer of the same name, which
+``pc_bind`` fills from a library opened at run time. Run this file to build in place.
+"""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from cffi import FFI
+
+FOLDER = Path(__file__).resolve().parent / "pycudnn" / "_ffi"
+LIBRARIES = ("driver.h", "cudnn.h", "nvrtc.h")
+HELPERS = ("loading.c", "launch.c", "transfer.c", "exchange.c")
+PROTOTYPE = re.compile(r"^(int |size_t |void |const char \*)(\w+)\(", re.MULTILINE)
+
+
+def read(*names: str) -> str:
+    return "\n".join((FOLDER / name).read_text() for name in names)
+
+
+def c_source() -> str:
+    declarations = read(*LIBRARIES)
+    symbols = "".join(
+        f'{{"{name}", (void **)&{name}}},\n' for _, name in PROTOTYPE.findall(declarations)
+    )
+    return "\n".join(
+        [
+            "#include <stdint.h>",
+            PROTOTYPE.sub(r"static \1(*\2)(", declarations),
+            f"static const struct {{ const char *name; void **slot; }} symbols[] = {{{symbols}}};",
+            read("helpers.h", *HELPERS),
+        ]
+    )
+
+
+builder = FFI()
+builder.cdef(read(*LIBRARIES, "helpers.h"))
+builder.set_source(
+    "pycudnn._ffi._native",
+    c_source(),
+    define_macros=[("Py_LIMITED_API", "0x030B0000")],
+    py_limited_api=True,
+    libraries=["dl", "pthread"],
+    extra_compile_args=["-O2", "-g0", "-fvisibility=hidden"],
+)
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.move(builder.compile(tmpdir=scratch), FOLDER / "_native.abi3.so")

@@ -1,0 +1,9 @@
+"""The C layer. A library's functions in `lib` may be called once `loader` has opened it."""
+
+from pycudnn._ffi import _native as native
+from pycudnn._ffi._native import ffi, lib
+
+if lib.pc_add_functions(id(native)):
+    raise ImportError("pycudnn could not finish setting up its C module")
+
+__all__ = ["ffi", "lib", "native"]

@@ -1,0 +1,20 @@
+from typing import Any
+
+ffi: Any
+lib: Any
+
+def consume(capsule: object, /) -> tuple[int, bytes, None, object]: ...
+def find_table(capsule: object, /) -> int: ...
+def exchange(table: int, array: object, /) -> tuple[int, bytes, int, object]: ...
+def produce(
+    address: int,
+    device_type: int,
+    device: int,
+    code: int,
+    bits: int,
+    extents: bytes,
+    owner: object,
+    versioned: bool,
+    /,
+) -> object: ...
+def address_of(array: object, /) -> int: ...

@@ -1,0 +1,224 @@
+/* DLPack capsules, made and consumed. These functions handle Python objects, and cffi drops the
+   GIL around its calls, so they are added to the module as ordinary built-in functions. */
+
+typedef struct {
+    void *data;
+    int32_t device_type, device_id;
+    int32_t rank;
+    uint8_t code, bits;
+    uint16_t lanes;
+    int64_t *shape, *strides;
+    uint64_t byte_offset;
+} dl_tensor;
+
+typedef struct dl_legacy {
+    dl_tensor tensor;
+    void *context;
+    void (*deleter)(struct dl_legacy *);
+} dl_legacy;
+
+typedef struct dl_versioned {
+    uint32_t major, minor;
+    void *context;
+    void (*deleter)(struct dl_versioned *);
+    uint64_t flags;
+    dl_tensor tensor;
+} dl_versioned;
+
+typedef struct dl_table {
+    uint32_t major, minor;
+    struct dl_table *older;
+    void *allocate;
+    int (*export_owned)(void *array, dl_versioned **out);
+    void *import, *export_borrowed;
+    int (*current_stream)(int32_t device_type, int32_t device_id, void **out);
+} dl_table;
+
+enum { DL_CPU = 1, DL_CUDA = 2, MOST_AXES = 64 };
+static const char LEGACY[] = "dltensor", VERSIONED[] = "dltensor_versioned";
+
+/* A capsule that still has its first name owns its tensor. A deleter may run Python code, and a
+   capsule may die while an exception is in flight, so that is set aside. */
+static void destroy_capsule(PyObject *capsule)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (PyCapsule_IsValid(capsule, VERSIONED)) {
+        dl_versioned *managed = PyCapsule_GetPointer(capsule, VERSIONED);
+        if (managed->deleter)
+            managed->deleter(managed);
+    } else if (PyCapsule_IsValid(capsule, LEGACY)) {
+        dl_legacy *managed = PyCapsule_GetPointer(capsule, LEGACY);
+        if (managed->deleter)
+            managed->deleter(managed);
+    }
+    PyErr_Restore(type, value, traceback);
+}
+
+/* Consuming. The result is (address, signature, stream, owner). The signature is a run of int64:
+   device type, device, type code, bits, lanes, flags (-1 in the legacy format), the address
+   modulo 16, rank, shape, and the strides if there are any. Python checks it. */
+
+static PyObject *describe(const dl_tensor *t, int64_t flags, PyObject *stream, PyObject *owner)
+{
+    if (t->rank < 0 || t->rank > MOST_AXES || (t->rank && !t->shape))
+        return PyErr_Format(PyExc_ValueError, "its DLPack tensor has rank %d", (int)t->rank);
+    uintptr_t address = (uintptr_t)t->data + t->byte_offset;
+    int64_t fields[8 + 2 * MOST_AXES];
+    int64_t head[] = {t->device_type, t->device_id, t->code,      t->bits,
+                      t->lanes,       flags,        address % 16, t->rank};
+    Py_ssize_t count = 0;
+    for (int i = 0; i < 8; i++)
+        fields[count++] = head[i];
+    for (int i = 0; i < t->rank; i++)
+        fields[count++] = t->shape[i];
+    for (int i = 0; t->strides && i < t->rank; i++)
+        fields[count++] = t->strides[i];
+    return Py_BuildValue("NNOO", PyLong_FromSize_t(address),
+                         PyBytes_FromStringAndSize((char *)fields, count * 8), stream, owner);
+}
+
+static PyObject *refuse_version(uint32_t major)
+{
+    return PyErr_Format(PyExc_ValueError, "it speaks DLPack %u, and pycudnn DLPack 1", major);
+}
+
+/* consume(capsule): takes the tensor over, into an owner that only pycudnn holds. */
+static PyObject *consume(PyObject *self, PyObject *capsule)
+{
+    int versioned = PyCapsule_IsValid(capsule, VERSIONED);
+    if (!versioned && !PyCapsule_IsValid(capsule, LEGACY))
+        return PyErr_Format(PyExc_ValueError, "its __dlpack__ gave no unused DLPack capsule");
+    const char *name = versioned ? VERSIONED : LEGACY;
+    void *managed = PyCapsule_GetPointer(capsule, name);
+    if (versioned && ((dl_versioned *)managed)->major != 1)
+        return refuse_version(((dl_versioned *)managed)->major);
+    PyObject *owner = PyCapsule_New(managed, name, destroy_capsule);
+    if (!owner)
+        return NULL;
+    PyCapsule_SetName(capsule, versioned ? "used_dltensor_versioned" : "used_dltensor");
+    PyObject *result = versioned ? describe(&((dl_versioned *)managed)->tensor,
+                                            ((dl_versioned *)managed)->flags, Py_None, owner)
+                                 : describe(&((dl_legacy *)managed)->tensor, -1, Py_None, owner);
+    Py_DECREF(owner);
+    return result;
+}
+
+/* find_table(capsule): the address of the version 1 exchange table in it, or 0. */
+static PyObject *find_table(PyObject *self, PyObject *capsule)
+{
+    dl_table *table = NULL;
+    if (PyCapsule_IsValid(capsule, "dlpack_exchange_api"))
+        table = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    while (table && table->major != 1)
+        table = table->older;
+    return PyLong_FromVoidPtr(table);
+}
+
+/* exchange(table, array): reads an array, and its library's current stream, through the table. */
+static PyObject *exchange(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    dl_table *table = count == 2 ? PyLong_AsVoidPtr(arguments[0]) : NULL;
+    dl_versioned *managed = NULL;
+    void *stream = NULL;
+    if (!table || table->export_owned(arguments[1], &managed) || !managed)
+        return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_BufferError, "its export failed");
+    PyObject *owner = PyCapsule_New(managed, VERSIONED, destroy_capsule);
+    if (!owner)
+        return NULL;
+    dl_tensor *t = &managed->tensor;
+    PyObject *number = NULL, *result = NULL;
+    if (managed->major != 1)
+        refuse_version(managed->major);
+    else if (t->device_type != DL_CUDA || !table->current_stream(DL_CUDA, t->device_id, &stream))
+        number = PyLong_FromVoidPtr(stream);
+    if (number)
+        result = describe(t, managed->flags, number, owner);
+    Py_XDECREF(number);
+    Py_DECREF(owner);
+    return result;
+}
+
+/* Producing. One allocation holds the tensor, its shape and strides, and a reference to the
+   memory's owner. A consumer may call the deleter in any thread, or after Python has gone. */
+
+typedef struct {
+    union {
+        dl_legacy legacy;
+        dl_versioned versioned;
+    } managed;
+    PyObject *owner;
+    int64_t extents[];
+} offer;
+
+static void withdraw(offer *made)
+{
+    if (Py_IsInitialized()) {
+        PyGILState_STATE gil = PyGILState_Ensure();
+        Py_DECREF(made->owner);
+        PyGILState_Release(gil);
+    }
+    free(made);
+}
+
+static void withdraw_legacy(dl_legacy *managed) { withdraw((offer *)managed); }
+static void withdraw_versioned(dl_versioned *managed) { withdraw((offer *)managed); }
+
+/* produce(address, device type, device, type code, bits, extents, owner, versioned): a capsule.
+   `extents` is the shape and then the strides, as int64. */
+static PyObject *produce(PyObject *self, PyObject *arguments)
+{
+    unsigned long long address;
+    dl_tensor t = {.lanes = 1};
+    PyObject *extents, *owner;
+    int versioned;
+    if (!PyArg_ParseTuple(arguments, "KiibbSOp", &address, &t.device_type, &t.device_id, &t.code,
+                          &t.bits, &extents, &owner, &versioned))
+        return NULL;
+    Py_ssize_t bytes = PyBytes_Size(extents);
+    offer *made = malloc(sizeof *made + bytes);
+    if (!made)
+        return PyErr_NoMemory();
+    memcpy(made->extents, PyBytes_AsString(extents), bytes);
+    t.data = (void *)(uintptr_t)address;
+    t.rank = bytes / 16;
+    t.shape = made->extents;
+    t.strides = made->extents + t.rank;
+    if (versioned)
+        made->managed.versioned = (dl_versioned){1, 0, made, withdraw_versioned, 0, t};
+    else
+        made->managed.legacy = (dl_legacy){t, made, withdraw_legacy};
+    made->owner = Py_NewRef(owner);
+    PyObject *capsule = PyCapsule_New(made, versioned ? VERSIONED : LEGACY, destroy_capsule);
+    if (!capsule)
+        withdraw(made);
+    return capsule;
+}
+
+/* address_of(array): where a host array's first element is, whatever its strides and dtype. */
+static PyObject *address_of(PyObject *self, PyObject *array)
+{
+    Py_buffer view;
+    if (PyObject_GetBuffer(array, &view, PyBUF_STRIDES))
+        return NULL;
+    PyObject *address = PyLong_FromVoidPtr(view.buf);
+    PyBuffer_Release(&view);
+    return address;
+}
+
+static PyMethodDef functions[] = {
+    {"consume", consume, METH_O, NULL},
+    {"find_table", find_table, METH_O, NULL},
+    {"exchange", (PyCFunction)(void (*)(void))exchange, METH_FASTCALL, NULL},
+    {"produce", produce, METH_VARARGS, NULL},
+    {"address_of", address_of, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+int pc_add_functions(uintptr_t module)
+{
+    PyGILState_STATE gil = PyGILState_Ensure();
+    int status = PyModule_AddFunctions((PyObject *)module, functions);
+    PyGILState_Release(gil);
+    return status;
+}

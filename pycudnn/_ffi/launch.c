@@ -1,0 +1,109 @@
+/* The steps that every call takes: select the GPU, and launch a cached plan. */
+
+static __thread int callers_capture_mode;
+
+/* Makes a context current. Returns 0 if it was already, or else a state for pc_leave: the
+   caller's context, whose low bits are free for flags. */
+uintptr_t pc_select(uintptr_t context)
+{
+    uintptr_t current = 0;
+    cuCtxGetCurrent(&current);
+    if (current == context)
+        return 0;
+    cuCtxSetCurrent(context);
+    return current | PC_SWITCHED;
+}
+
+/* pc_select, which also reports a capture of the queue's stream. PyTorch captures in a mode that
+   forbids allocation, so the thread is relaxed until pc_leave. */
+uintptr_t pc_enter(const pc_queue *queue)
+{
+    uintptr_t state = pc_select(queue->context);
+    int capturing = 0;
+    if (queue->stream)
+        cuStreamIsCapturing(queue->stream, &capturing);
+    if (!capturing)
+        return state;
+    callers_capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    cuThreadExchangeStreamCaptureMode(&callers_capture_mode);
+    return state | PC_CAPTURING;
+}
+
+void pc_leave(uintptr_t state)
+{
+    if (state & PC_CAPTURING)
+        cuThreadExchangeStreamCaptureMode(&callers_capture_mode);
+    if (state & PC_SWITCHED)
+        cuCtxSetCurrent(state & ~(uintptr_t)(PC_SWITCHED | PC_CAPTURING));
+}
+
+int pc_execute(const pc_graph_plan *plan, const uintptr_t *pointers)
+{
+    uintptr_t pack, addresses[PC_SLOTS];
+    for (int i = 0; i < plan->count; i++)
+        addresses[i] = pointers[plan->slots[i]];
+
+    int status = cudnnBackendCreateDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &pack);
+    if (status)
+        return status;
+    status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64,
+                                      plan->count, plan->slots);
+    if (!status)
+        status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
+                                          CUDNN_TYPE_VOID_PTR, plan->count, addresses);
+    if (!status)
+        status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE,
+                                          CUDNN_TYPE_VOID_PTR, 1, pointers + plan->workspace_slot);
+    if (!status)
+        status = cudnnBackendFinalize(pack);
+    if (!status)
+        status = cudnnBackendExecute(plan->queue->cudnn, plan->plan, pack);
+    cudnnBackendDestroyDescriptor(pack);
+    return status;
+}
+
+/* Every kernel takes (Call, Geometry). Call is declared again in engines/kernel/common.cu. */
+int pc_launch(const pc_kernel *kernel, const uintptr_t *pointers, int pointer_count,
+              const double *scalars, int scalar_count)
+{
+    struct {
+        uintptr_t pointers[PC_SLOTS];
+        double scalars[PC_SCALARS];
+    } call = {{0}, {0}};
+    if (pointer_count > PC_SLOTS || scalar_count > PC_SCALARS)
+        return 1; /* The driver's "invalid value". */
+    memcpy(call.pointers, pointers, pointer_count * sizeof *pointers);
+    memcpy(call.scalars, scalars, scalar_count * sizeof *scalars);
+    void *arguments[] = {&call, kernel->geometry};
+    return cuLaunchKernel(kernel->function, kernel->grid[0], kernel->grid[1], 1, kernel->threads,
+                          1, 1, 0, kernel->queue->stream, arguments, NULL);
+}
+
+int pc_replay(const pc_queue *queue, uintptr_t executable)
+{
+    uintptr_t state = pc_select(queue->context);
+    int status = cuGraphLaunch(executable, queue->stream);
+    pc_leave(state);
+    return status;
+}
+
+pc_allocation pc_locate(uintptr_t address)
+{
+    pc_allocation found = {0, 0, 0, 0};
+    int attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    void *values[] = {&found.memory_type, &found.device, &found.start, &found.bytes};
+    if (!cuPointerGetAttributes || cuPointerGetAttributes(4, attributes, values, address))
+        found.memory_type = 0;
+    return found;
+}
+
+/* The GPU that an address belongs to, or a negative number. It costs less than pc_locate. */
+int pc_device_of(uintptr_t address)
+{
+    int attribute = CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, device = -1;
+    void *value = &device;
+    if (!cuPointerGetAttributes || cuPointerGetAttributes(1, &attribute, &value, address))
+        return -1;
+    return device;
+}

@@ -1,0 +1,67 @@
+"""Failures of the libraries underneath. Bad arguments raise TypeError and ValueError instead."""
+
+from collections.abc import Mapping
+
+
+class Error(Exception):
+    """The base of every pycudnn error. All of them pickle."""
+
+
+class CudnnError(Error):
+    """A cuDNN call failed.
+
+    Attributes:
+        status: cuDNN's status code.
+        function: the C function that returned it.
+        explanation: cuDNN's own account, which may be empty.
+        operands: the operands of the pycudnn call, described.
+    """
+
+    def __init__(
+        self, message: str, *, status: int = 0, function: str = "", explanation: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.function = function
+        self.explanation = explanation
+        self.operands = ""
+
+    def __str__(self) -> str:
+        return super().__str__() + (f"\nOperands: {self.operands}" if self.operands else "")
+
+
+class NotSupportedError(CudnnError):
+    """The arguments are valid, but no engine runs them. `reasons` holds each engine's reason."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int = 3000,
+        function: str = "",
+        explanation: str = "",
+        reasons: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(message, status=status, function=function, explanation=explanation)
+        self.reasons = dict(reasons or {})
+
+
+class CudaError(Error):
+    """A call to the CUDA driver or to NVRTC failed, with `status` from `function`."""
+
+    def __init__(self, message: str, *, status: int = 0, function: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.function = function
+
+
+class OutOfMemoryError(CudaError, MemoryError):
+    """The device has no room, even after pycudnn gave back all the memory it had pooled."""
+
+
+class LibraryError(Error):
+    """A library is missing, incomplete or of the wrong version. The message gives the fix."""
+
+
+class NoDeviceError(Error):
+    """There is no driver, no GPU, or no GPU with the number asked for."""
