@@ -1,0 +1,228 @@
+"""DeviceBuffer: an array in a device's memory."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, NoReturn, Self
+
+from numpy.typing import NDArray
+
+from pycudnn._ffi import lib
+from pycudnn.device import DeviceName, device_count, open_device
+from pycudnn.device.base import Device
+from pycudnn.device.pool import Memory
+from pycudnn.device.protocols import CUDA, export_capsule, strided
+from pycudnn.device.view import View
+from pycudnn.ops.base import Array
+from pycudnn.ops.copy import COPY_FROM, TO_HOST
+from pycudnn.problems import views
+from pycudnn.problems.dtypes import dtype_name, numpy_dtype, public_dtype
+from pycudnn.problems.options import Ints, integer, shape_option
+from pycudnn.problems.plan import Settings
+from pycudnn.problems.tensor import Shape
+from pycudnn.runner.runner import Runner
+
+
+class DeviceBuffer(View):
+    """An array on a device. It has views, but no arithmetic, and it never copies silently.
+
+    Make one with `Cudnn.to_device`, `empty` or `zeros`, or with `from_pointer`. Other libraries
+    take it with no copy through DLPack or `__cuda_array_interface__`.
+    """
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        raise TypeError("make a DeviceBuffer with dnn.to_device, dnn.empty or from_pointer")
+
+    @classmethod
+    def from_pointer(
+        cls,
+        ptr: int,
+        shape: Ints,
+        dtype: Any,
+        *,
+        strides: Sequence[int] | None = None,
+        owner: object = None,
+    ) -> Self:
+        """Wraps memory that something else allocated. `strides` are in bytes.
+
+        `owner` is kept alive while the buffer, its views or our work on them are. The address
+        tells the GPU; one in host memory gives a buffer for `Cudnn(device="cpu")`. Nothing is
+        known of the stream that filled the memory, so order that with the handle's yourself.
+        """
+        address = integer("ptr", ptr, 0, 2**64)
+        steps = None if strides is None else tuple(integer("strides", step) for step in strides)
+        try:
+            tensor = strided(shape_option("shape", shape), steps, dtype_name(dtype), address)
+        except ValueError as error:
+            raise ValueError(f"from_pointer: {error}") from None
+        low, high = (address + offset for offset in tensor.extent)
+        found = lib.pc_locate(address) if device_count() else None
+        if found is not None and found.memory_type:
+            device, fits = found.device, found.start <= low and high <= found.start + found.bytes
+        elif tensor.size:
+            device, fits = "cpu", 0 < low < high < 2**64 and lib.pc_is_mapped(low, high - low)
+        else:
+            device, fits = "cpu" if found is None else 0, True
+        if not fits:
+            raise ValueError(f"from_pointer: {tensor} at {address:#x} is not within an allocation")
+        buffer = object.__new__(cls)
+        buffer._fill(address, tensor, Memory(owner), open_device(device), None)
+        return buffer
+
+    @property
+    def shape(self) -> Shape:
+        return self._tensor.shape
+
+    @property
+    def dtype(self) -> Any:
+        """A NumPy dtype. Without ml_dtypes, bfloat16 is the string "bfloat16"."""
+        return public_dtype(self._tensor.dtype)
+
+    @property
+    def strides(self) -> Shape:
+        """In bytes, as in NumPy."""
+        return self._tensor.byte_strides
+
+    @property
+    def ndim(self) -> int:
+        return self._tensor.rank
+
+    @property
+    def size(self) -> int:
+        return self._tensor.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._tensor.nbytes
+
+    @property
+    def device(self) -> DeviceName:
+        """The GPU's number, or "cpu"."""
+        return self._device.name
+
+    @property
+    def ptr(self) -> int:
+        """The address of the first element."""
+        self._open_memory().mark_exported()
+        return self._address
+
+    def _runner(self) -> Runner:
+        """The runner that has the latest work on this memory, or else a spare one."""
+        home: Runner | None = self._open_memory().home
+        return home if home and (home.usable or home.forked) else _spare_runner(self._device)
+
+    def to_host(self, out: Array = None) -> NDArray[Any]:
+        """A NumPy copy, with the same order of axes in memory. It waits for earlier work."""
+        result: NDArray[Any] = self._runner().run(TO_HOST, (self, out), (None, None))
+        return result
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise ValueError(f"item needs a buffer of one element, and this is {self.shape}")
+        return self.to_host().item()
+
+    def copy_from(self, array: Array) -> Self:
+        """Overwrites the buffer with any array of its shape and dtype."""
+        self._runner().run(COPY_FROM, (array, self), (None, None))
+        return self
+
+    def close(self) -> None:
+        """Lets go of the memory, which is freed once no view, export or graph holds it."""
+        self._home = self._memory = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def reshape(self, *shape: Ints) -> Self:
+        """A view under another shape, in which one size may be -1."""
+        return self._twin(views.reshape(self._tensor, shape[0] if len(shape) == 1 else shape))
+
+    def transpose(self, *axes: Ints | None) -> Self:
+        """A view with its axes permuted, or by default reversed."""
+        order = axes[0] if len(axes) == 1 else axes or None
+        return self._twin(views.transpose(self._tensor, order))
+
+    @property
+    def T(self) -> Self:
+        return self.transpose()
+
+    def __getitem__(self, index: Any) -> Self:
+        """A view by integers, slices, None and an ellipsis, as in NumPy."""
+        return self._twin(*views.index(self._tensor, index))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a buffer of rank 0 has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a DeviceBuffer has no truth value; use .item(), .size or `is None`")
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("a DeviceBuffer is not copied to the host silently; call its to_host()")
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a DeviceBuffer is memory of this process; pickle its to_host() instead")
+
+    def __repr__(self) -> str:
+        tensor, closed = self._tensor, "closed, " if self._memory is None else ""
+        placing = "" if tensor.is_in("channels_first") else f", strides={self.strides}"
+        if placing and tensor.is_in("channels_last"):
+            placing = ", layout='channels_last'"
+        return (
+            f"DeviceBuffer({closed}shape={self.shape}, dtype={tensor.dtype}{placing}, "
+            f"device={self.device!r})"
+        )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._device.dlpack
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Makes the consumer's `stream` wait for our work, unless it is -1."""
+        memory = self._open_memory()
+        if copy or (dl_device is not None and tuple(dl_device) != self._device.dlpack):
+            raise BufferError("a DeviceBuffer is exported only as it is; use dnn.copy or to_host")
+        if stream != -1:
+            self._runner().make_wait(stream)
+        memory.mark_exported()
+        versioned = max_version is not None and max_version[0] >= 1
+        return export_capsule(self._address, self._tensor, self._device.dlpack, memory, versioned)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        tensor = self._tensor
+        if self._device.dlpack[0] != CUDA or tensor.dtype == "bfloat16":
+            raise AttributeError("only DLPack can describe a bfloat16 buffer, or one on the cpu")
+        return {
+            "version": 3,
+            "shape": self.shape,
+            "typestr": numpy_dtype(tensor.dtype).str,
+            "data": (self.ptr if self.size else 0, False),
+            "strides": None if tensor.is_in("channels_first") else self.strides,
+            "stream": self._runner().queue.stream or 1,
+        }
+
+
+_spares: dict[Device, Runner] = {}
+_spares_lock = threading.Lock()
+
+
+def _spare_runner(device: Device) -> Runner:
+    """Copies for the buffers that have no open handle, on the default stream."""
+    with _spares_lock:
+        if device not in _spares or not _spares[device].usable:
+            _spares[device] = Runner(open_device(device.name), Settings(), DeviceBuffer)
+            _spares[device].pool.limit = 0
+        return _spares[device]

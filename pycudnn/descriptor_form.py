@@ -1,0 +1,175 @@
+"""The calls in cuDNN's own form. Each is a small adapter over the array form."""
+
+from typing import Any, overload
+
+from pycudnn.buffer import DeviceBuffer
+from pycudnn.ops import convolution
+from pycudnn.ops.base import Array, Operations
+from pycudnn.problems.descriptors import (
+    ArrayDescriptor,
+    ConvolutionDescriptor,
+    FilterDescriptor,
+    TensorDescriptor,
+    expect_descriptor,
+)
+from pycudnn.problems.options import Ints, flag
+from pycudnn.runner.operands import Described
+
+_DEFAULT = ConvolutionDescriptor()
+
+
+def _described(name: str, descriptor: Any, array: object) -> object:
+    """The array as an operand that the runner reads as its descriptor says."""
+    if type(array) is DeviceBuffer and isinstance(descriptor, ArrayDescriptor):
+        given, wanted = array._tensor, descriptor._tensor
+        if given.shape == wanted.shape and given.dtype == wanted.dtype:
+            return array
+    return Described(array, expect_descriptor(f"{name}_desc", descriptor))
+
+
+def _options(conv: object) -> tuple[Any, ...]:
+    if isinstance(conv, ConvolutionDescriptor):
+        return conv._options
+    if conv is None:
+        return _DEFAULT._options
+    raise TypeError(f"conv must be a ConvolutionDescriptor, not {type(conv).__name__}")
+
+
+def _spelled_out(
+    method: str, arguments: tuple[Any, ...], count: int, accumulate: object, short: str
+) -> tuple[tuple[Any, ...], float]:
+    """The `count` arguments of a long form, and its beta. `accumulate` may come after them."""
+    if len(arguments) == count + 1 and accumulate is False:
+        arguments, accumulate = arguments[:count], arguments[count]
+    if len(arguments) != count:
+        raise TypeError(
+            f"{method} takes ({short}), or {count} arguments in the order of the C call with "
+            f"accumulate and no other keyword, but was given {len(arguments)}"
+        )
+    return arguments, 0.0 if accumulate is False else float(flag("accumulate", accumulate))
+
+
+def _short(arguments: tuple[Any, ...], count: int, conv: object, accumulate: object) -> bool:
+    """Whether a call is in the short form: `count` arguments, and perhaps conv."""
+    short = len(arguments) == count or (len(arguments) == count + 1 and conv is None)
+    if short and accumulate is not False:
+        raise TypeError("accumulate needs an output to add to, which only the long form has")
+    if not short and conv is not None:
+        raise TypeError("conv is a keyword only in the short form")
+    return short
+
+
+class DescriptorForm(Operations):
+    """An array with its descriptor's shape is read by index, whatever its strides. Any other must
+    be C-contiguous and large enough, and is read as raw memory laid out as the descriptor says.
+    """
+
+    @overload
+    def Forward(
+        self, x: Array, w: Array, /, conv: ConvolutionDescriptor | None = None
+    ) -> Array: ...
+    @overload
+    def Forward(
+        self,
+        x_desc: TensorDescriptor,
+        x: Array,
+        w_desc: FilterDescriptor,
+        w: Array,
+        conv: ConvolutionDescriptor,
+        y_desc: TensorDescriptor,
+        y: Array,
+        /,
+        accumulate: bool = False,
+    ) -> Array: ...
+    def Forward(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Array:
+        """Convolves x with w. The long form fills y, or adds to it, and returns it."""
+        if _short(arguments, 2, conv, accumulate):
+            x, w, conv = (*arguments, conv)[:3]
+            return self._run(convolution.CONV, (x, w, None, None), _options(conv))
+        arguments, beta = _spelled_out("Forward", arguments, 7, accumulate, "x, w, conv")
+        x_desc, x, w_desc, w, conv, y_desc, y = arguments
+        x, w, y = _described("x", x_desc, x), _described("w", w_desc, w), _described("y", y_desc, y)
+        return self._run(convolution.CONV, (x, w, None, y), _options(conv), 1.0, beta)
+
+    @overload
+    def BackwardData(
+        self, w: Array, dy: Array, x_shape: Ints, /, conv: ConvolutionDescriptor | None = None
+    ) -> Array: ...
+    @overload
+    def BackwardData(
+        self,
+        w_desc: FilterDescriptor,
+        w: Array,
+        dy_desc: TensorDescriptor,
+        dy: Array,
+        conv: ConvolutionDescriptor,
+        dx_desc: TensorDescriptor,
+        dx: Array,
+        /,
+        accumulate: bool = False,
+    ) -> Array: ...
+    def BackwardData(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Array:
+        """The gradient for x. The long form fills dx, or adds to it, and returns it."""
+        return self._gradient("BackwardData", ("w", "x"), arguments, conv, accumulate)
+
+    @overload
+    def BackwardFilter(
+        self, x: Array, dy: Array, w_shape: Ints, /, conv: ConvolutionDescriptor | None = None
+    ) -> Array: ...
+    @overload
+    def BackwardFilter(
+        self,
+        x_desc: TensorDescriptor,
+        x: Array,
+        dy_desc: TensorDescriptor,
+        dy: Array,
+        conv: ConvolutionDescriptor,
+        dw_desc: FilterDescriptor,
+        dw: Array,
+        /,
+        accumulate: bool = False,
+    ) -> Array: ...
+    def BackwardFilter(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Array:
+        """The gradient for w. The long form fills dw, or adds to it, and returns it."""
+        return self._gradient("BackwardFilter", ("x", "w"), arguments, conv, accumulate)
+
+    def _gradient(
+        self,
+        method: str,
+        names: tuple[str, str],
+        arguments: tuple[Any, ...],
+        conv: object,
+        accumulate: object,
+    ) -> Array:
+        known, sought = names
+        op = convolution.BACKWARD_DATA if sought == "x" else convolution.BACKWARD_FILTER
+        if _short(arguments, 3, conv, accumulate):
+            array, dy, shape, conv = (*arguments, conv)[:4]
+            return self._run(op, (array, dy, None), (shape, *_options(conv)))
+        short = f"{known}, dy, {sought}_shape, conv"
+        arguments, beta = _spelled_out(method, arguments, 7, accumulate, short)
+        desc, array, dy_desc, dy, conv, out_desc, out = arguments
+        array, dy = _described(known, desc, array), _described("dy", dy_desc, dy)
+        out = _described(f"d{sought}", out_desc, out)
+        return self._run(op, (array, dy, out), (out_desc.shape, *_options(conv)), 1.0, beta)
+
+    @overload
+    def BackwardBias(self, dy: Array, /) -> Array: ...
+    @overload
+    def BackwardBias(
+        self,
+        dy_desc: TensorDescriptor,
+        dy: Array,
+        db_desc: TensorDescriptor,
+        db: Array,
+        /,
+        accumulate: bool = False,
+    ) -> Array: ...
+    def BackwardBias(self, *arguments: Any, accumulate: Any = False) -> Array:
+        """The gradient for the bias, (K,). In the long form db_desc may also be (1, K, 1, ...)."""
+        if len(arguments) == 1 and _short(arguments, 1, None, accumulate):
+            return self._run(convolution.BACKWARD_BIAS, (arguments[0], None), (None,))
+        arguments, beta = _spelled_out("BackwardBias", arguments, 4, accumulate, "dy")
+        dy_desc, dy, db_desc, db = arguments
+        operands = _described("dy", dy_desc, dy), _described("db", db_desc, db)
+        return self._run(convolution.BACKWARD_BIAS, operands, (db_desc.shape,), 1.0, beta)

@@ -1,0 +1,20 @@
+"""What a device offers: memory, streams and transfers. The cpu is a device like a GPU."""
+
+from typing import Literal
+
+from pycudnn.device.base import Device
+from pycudnn.device.cpu import CPU
+from pycudnn.device.cuda.device import device_count, open_gpu
+from pycudnn.problems.options import integer
+
+DeviceName = int | Literal["cpu"]
+
+__all__ = ["DeviceName", "device_count", "open_device"]
+
+
+def open_device(name: object) -> Device:
+    if isinstance(name, str):
+        if name != "cpu":
+            raise ValueError(f'device is {name!r}, but must be a GPU\'s number or "cpu"')
+        return CPU
+    return open_gpu(integer("device", name, 0))

@@ -1,0 +1,106 @@
+"""One handle's work on a GPU: its stream, its cuDNN handle, and graph capture."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pycudnn._ffi import ffi, lib, loader
+from pycudnn._ffi.owner import Owned, created
+from pycudnn._ffi.status import call_cudnn, cuda_error
+from pycudnn.device.base import Queue
+from pycudnn.device.cuda.transfer import Transfers
+from pycudnn.errors import LibraryError
+from pycudnn.problems.plan import Launch
+
+if TYPE_CHECKING:
+    from pycudnn.device.cuda.device import Gpu
+
+
+class GpuQueue(Queue):
+    """`native` is the pc_queue that plans launch on. Its stream is the private one in a capture."""
+
+    def __init__(self, device: "Gpu") -> None:
+        super().__init__(device)
+        self.gpu = device
+        self.native = ffi.new("pc_queue *", {"context": self.gpu.context})
+        self.enter = partial(lib.pc_enter, self.native)
+        self.leave = lib.pc_leave
+        self.cudnn: Owned | None = None
+        self._capture_stream: Owned | None = None
+        self._transfers = Transfers(device, self.native)
+
+    def start_engines(self) -> None:
+        needed, offered = loader.cuda_major(), loader.driver().version
+        if offered[0] < needed:
+            raise LibraryError(
+                f"{loader.cudnn().path} is built for CUDA {needed}, but the driver supports "
+                f"{loader.dotted(offered)}. Update the driver, or install the cu{offered[0]} extra."
+            )
+        self.cudnn = self.gpu.own(created(call_cudnn, lib.cudnnCreate), lib.cudnnDestroy)
+        self.native.cudnn = self.cudnn.value
+
+    def _launch_on(self, stream: int) -> None:
+        if self.cudnn:
+            call_cudnn(lib.cudnnSetStream, self.cudnn.value, stream)
+        self.native.stream = stream
+
+    def use_stream(self, stream: int) -> None:
+        self._launch_on(stream)
+        super().use_stream(stream)
+
+    def wait_for_all_streams(self) -> None:
+        if "cuCtxRecordEvent" in loader.driver().absent:  # It came with CUDA 12.5.
+            self.gpu.call(lib.cuCtxSynchronize)
+            return
+        self.gpu.call(lib.cuCtxRecordEvent, self.gpu.context, self._event.value)
+        self.device.wait(self.stream, self._event.value)
+
+    def upload(self, address: int, host: int, nbytes: int) -> None:
+        self._transfers.move(address, host, nbytes, True)
+
+    def download(self, host: int, address: int, nbytes: int) -> None:
+        self._transfers.move(address, host, nbytes, False)
+
+    def begin_capture(self) -> None:
+        # The default stream cannot be captured, and any other may be in use elsewhere.
+        self._capture_stream = self._capture_stream or self.device.create_stream()
+        stream = self._capture_stream.value
+        self._launch_on(stream)
+        try:
+            self.gpu.call(lib.cuStreamBeginCapture_v2, stream, lib.CU_STREAM_CAPTURE_MODE_RELAXED)
+        except BaseException:
+            self._launch_on(self.stream)
+            raise
+
+    def record(self, launch: Launch, pointers: list[int], scalars: Sequence[float]) -> None:
+        launch(pointers, scalars)
+
+    def end_capture(self, needs: object) -> Callable[[], None]:
+        graph = ffi.new("uintptr_t *")
+        try:
+            self.gpu.call(lib.cuStreamEndCapture, self.native.stream, graph)
+        finally:
+            self._launch_on(self.stream)
+        try:
+            address = created(self.gpu.call, lib.cuGraphInstantiateWithFlags, graph[0], 0)
+        finally:
+            self.gpu.call(lib.cuGraphDestroy, graph[0])
+        executable = self.gpu.own(address, lib.cuGraphExecDestroy, needs)
+        native, launch = self.native, lib.pc_replay
+
+        def replay() -> None:
+            if status := launch(native, executable.value):
+                raise cuda_error(status, "cuGraphLaunch")
+
+        return replay
+
+    @property
+    def staging_bytes(self) -> int:
+        return self._transfers.pinned_bytes
+
+    def clear(self) -> None:
+        self._transfers.clear()
+
+    def close(self) -> None:
+        super().close()
+        self.cudnn = self._capture_stream = None

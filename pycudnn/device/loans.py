@@ -1,0 +1,76 @@
+"""Keeps borrowed arrays alive until the work that uses them has ended."""
+
+from collections import deque
+
+from pycudnn._ffi.owner import Owned
+from pycudnn.device.base import Queue
+
+_BATCH_CALLS = 64
+_BATCH_BYTES = 2**23
+_MOST_BATCHES = 1024
+
+
+class Loans:
+    """An event for every call would cost a fifth of a small one, so loans end in batches.
+
+    Attributes:
+        pending: batches whose event is on the stream, the oldest first.
+    """
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._batch: list[object] = []
+        self._batch_bytes = 0
+        self._pending_bytes = 0
+        self._spare_events: list[Owned] = []
+        self.pending: deque[tuple[Owned, list[object], int]] = deque()
+
+    def __len__(self) -> int:
+        """The number of calls whose arrays are held."""
+        return len(self._batch) + sum(len(batch) for _, batch, _ in self.pending)
+
+    def hold(self, owners: object, nbytes: int) -> None:
+        """Call this after queueing the work."""
+        self._batch.append(owners)
+        self._batch_bytes += nbytes
+        if self._batch_bytes > _BATCH_BYTES or len(self._batch) >= _BATCH_CALLS:
+            self.seal()
+
+    def seal(self) -> None:
+        """Ends the open batch with an event."""
+        if not self._batch:
+            return
+        device = self._queue.device
+        event = self._spare_events.pop() if self._spare_events else device.create_event()
+        device.record(event.value, self._queue.stream)
+        self.pending.append((event, self._batch, self._batch_bytes))
+        self._pending_bytes += self._batch_bytes
+        self._batch, self._batch_bytes = [], 0
+        # A host that runs far ahead of the GPU waits here, rather than hold ever more memory.
+        while len(self.pending) > _MOST_BATCHES or (
+            len(self.pending) > 2 and self._pending_bytes > device.total_memory // 4
+        ):
+            self._return_oldest(block=True)
+
+    def _return_oldest(self, block: bool) -> bool:
+        event, _, nbytes = self.pending[0]
+        if not self._queue.device.event_done(event.value, block):
+            return False
+        self.pending.popleft()
+        self._pending_bytes -= nbytes
+        self._spare_events.append(event)
+        return True
+
+    def return_finished(self) -> None:
+        while self.pending and self._return_oldest(block=False):
+            pass
+
+    def return_all(self) -> None:
+        """Call this once the stream is idle."""
+        self._batch, self._batch_bytes = [], 0
+        self.return_finished()
+
+    def __del__(self) -> None:
+        # The handle was dropped without close(), perhaps with work still queued.
+        if self._batch or self.pending:
+            self._queue.device.keep_until_idle((self._batch, self.pending))

@@ -1,0 +1,123 @@
+"""The pooled allocator. A handle's work is all on one stream, so a block that it drops can be
+handed out again at once: the new work queues behind the old."""
+
+from collections import defaultdict
+from typing import Any
+from weakref import WeakSet
+
+from pycudnn._ffi.owner import Owned, captures, release_queued
+from pycudnn.device.base import Device, Queue
+from pycudnn.errors import OutOfMemoryError
+
+_SMALLEST = 512
+
+
+def size_class(nbytes: int) -> int:
+    """Rounds up by at most an eighth, so that nearby sizes share their blocks."""
+    step = max(_SMALLEST, 1 << max(nbytes.bit_length() - 4, 0))
+    return max(-(-nbytes // step) * step, _SMALLEST)
+
+
+class Memory:
+    """What the views of one stretch of device memory share.
+
+    Attributes:
+        home: the runner whose stream holds the latest work on it, if any.
+    """
+
+    __slots__ = ("home", "owner")
+    home: Any
+
+    def __init__(self, owner: object) -> None:
+        self.owner = owner
+        self.home = None
+
+    def mark_exported(self) -> None:
+        """Notes that streams of which we know nothing may be using the memory."""
+
+
+class Block(Memory):
+    """Memory from a pool. It goes back when its last reference does."""
+
+    __slots__ = ("_exported", "_pool", "address", "size")
+
+    def __init__(self, pool: "Pool", size: int, home: object = None) -> None:
+        """`size` must come from `size_class`."""
+        try:
+            owner = pool._free[size].pop()
+        except IndexError:
+            owner = pool._obtain(size)
+        self.owner = owner
+        self.address = owner.value
+        self.size = size
+        self.home = home
+        self._exported = False
+        self._pool = pool
+
+    def mark_exported(self) -> None:
+        self._exported = True
+
+    def __del__(self) -> None:
+        try:
+            pool = self._pool
+        except AttributeError:  # The allocation failed.
+            return
+        if pool._open:
+            (pool._exported if self._exported else pool._free)[self.size].append(self.owner)
+
+
+_pools: "WeakSet[Pool]" = WeakSet()
+
+
+class Pool:
+    """Before it grows, a pool gives back the free blocks that exceed `limit`."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._free: defaultdict[int, list[Any]] = defaultdict(list)
+        self._exported: defaultdict[int, list[Any]] = defaultdict(list)
+        self._open = True
+        self.limit = queue.device.total_memory // 4
+        _pools.add(self)
+
+    @property
+    def free_bytes(self) -> int:
+        bins = [*self._free.copy().items(), *self._exported.copy().items()]
+        return sum(size * len(blocks) for size, blocks in bins)
+
+    def _obtain(self, size: int) -> Owned:
+        device = self._queue.device
+        if size > device.total_memory:
+            raise OutOfMemoryError(
+                f"{size:,} bytes are needed, and {device} has {device.total_memory:,} in all"
+            )
+        if self._exported[size] and not captures:
+            # A consumer may be at work on any stream, not only the one it named.
+            returned = self._exported.pop(size)
+            owner: Owned = returned.pop()
+            self._queue.wait_for_all_streams()
+            self._free[size].extend(returned)
+            return owner
+        if self.free_bytes > self.limit:
+            self.trim(self.limit // 2)
+        return device.allocate(size)
+
+    def trim(self, keep: int = 0) -> None:
+        """Frees blocks, the largest first, until at most `keep` bytes are pooled."""
+        excess = self.free_bytes - keep
+        for bins in (self._exported, self._free):
+            for size in sorted(bins.copy(), reverse=True):
+                if excess > 0:
+                    excess -= size * len(bins.pop(size, ()))
+        release_queued()
+
+    def close(self) -> None:
+        self._open = False
+        self.trim()
+
+
+def empty_pools(device: Device) -> None:
+    """Frees the unused blocks of every handle on a device."""
+    for pool in list(_pools):
+        if pool._queue.device is device:
+            pool.trim()

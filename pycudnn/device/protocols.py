@@ -1,0 +1,180 @@
+"""Arrays of other libraries, by protocol and with no copy: DLPack and the CUDA array interface."""
+
+from array import array as int_array
+from collections.abc import Callable
+from functools import lru_cache, partial
+from math import gcd
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pycudnn._ffi import lib, native
+from pycudnn.problems.dtypes import ITEMSIZE, dtype_name
+from pycudnn.problems.options import shape_option
+from pycudnn.problems.tensor import ALIGNED, Shape, Tensor, within_limits
+
+_CPU, CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
+_READ_ONLY, _COPIED = 1, 2
+_FAMILIES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
+_CODES = {name: (_FAMILIES[name.rstrip("0123456789")], 8 * n) for name, n in ITEMSIZE.items()}
+_NAMES = {code: name for name, code in _CODES.items()}
+
+
+class Form(NamedTuple):
+    """What a protocol says of an array, apart from its address.
+
+    Attributes:
+        gpu: None for host memory.
+        writable: None where the protocol cannot say.
+    """
+
+    tensor: Tensor
+    gpu: int | None
+    writable: bool | None
+
+
+Reading = tuple[int, Form, int | None, object]
+"""The address, the form, the producer's stream if it is known, and what keeps the memory alive."""
+
+Reader = Callable[[Any, int], Reading]
+"""Takes an array and the stream on which it will be read."""
+
+
+def strided(shape: Shape, byte_strides: Shape | None, dtype: str, address: int) -> Tensor:
+    """The tensor that device memory with these strides holds."""
+    size = ITEMSIZE[dtype]
+    strides = Tensor.dense(shape, dtype).strides
+    if byte_strides is not None:
+        if len(byte_strides) != len(shape):
+            raise ValueError(f"its strides {byte_strides} do not fit its shape {shape}")
+        if any(step % size for n, step in zip(shape, byte_strides) if n > 1):
+            raise ValueError(f"its strides {byte_strides} are not multiples of {size} bytes")
+        strides = tuple(step // size for step in byte_strides)
+    if address % size:
+        raise ValueError(f"its address is not a multiple of {size} bytes, which a GPU needs")
+    return within_limits(Tensor(shape, strides, dtype, gcd(address, ALIGNED)), "it")
+
+
+@lru_cache(maxsize=4096)
+def _dlpack_form(signature: bytes) -> Form:
+    kind, device, code, bits, lanes, flags, address, rank, *extents = int_array("q", signature)
+    if kind not in (_CPU, CUDA, _PINNED, _MANAGED):
+        raise ValueError(f"it is on DLPack device type {kind}, which is neither host nor CUDA")
+    if lanes != 1 or (code, bits) not in _NAMES:
+        raise TypeError(
+            f"it has DLPack type code {code} with {bits} bits and {lanes} lanes, "
+            "but must be of a float, integer or bool type"
+        )
+    on_host = kind in (_CPU, _PINNED)
+    steps = tuple(step * bits // 8 for step in extents[rank:]) or None
+    tensor = strided(tuple(extents[:rank]), steps, _NAMES[code, bits], 0 if on_host else address)
+    writable = None if flags < 0 else not flags & (_READ_ONLY | _COPIED)
+    return Form(tensor, None if on_host else device, writable)
+
+
+def _read_table(table: int, array: Any, stream: int) -> Reading:
+    """DLPack's C exchange table, which names the library's current stream and never waits."""
+    try:
+        address, signature, producer, owner = native.exchange(table, array)
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"it cannot be exported: {str(error).splitlines()[0]}") from error
+    return address, _dlpack_form(signature), 0 if producer == 1 else producer, owner
+
+
+def _read_dlpack(array: Any, stream: int) -> Reading:
+    """`__dlpack__`. The producer makes our stream wait, but does not name its own."""
+    if getattr(array, "requires_grad", False):
+        array = array.detach()
+    on_gpu = array.__dlpack_device__()[0] in (CUDA, _MANAGED)
+    ours = (stream or 1) if on_gpu else None  # DLPack calls the default stream 1.
+    try:
+        capsule = array.__dlpack__(stream=ours, max_version=(1, 0))
+    except TypeError:
+        capsule = array.__dlpack__(stream=ours)
+    address, signature, _, owner = native.consume(capsule)
+    return address, _dlpack_form(signature), None, owner
+
+
+@lru_cache(maxsize=4096)
+def _interface_form(
+    shape: Shape, strides: Shape | None, typestr: str, read_only: bool, address: int, gpu: int
+) -> Form:
+    if not np.dtype(typestr).isnative:
+        raise TypeError(f"it is byte-swapped ({typestr}) in device memory")
+    steps = None if strides is None else tuple(map(int, strides))
+    tensor = strided(shape_option("its shape", shape), steps, dtype_name(typestr, "it"), address)
+    if gpu < 0 and tensor.size:
+        raise ValueError("its address is not in any GPU's memory")
+    return Form(tensor, max(gpu, 0), not read_only)
+
+
+def _read_interface(array: Any, stream: int, device_of: Any = lib.pc_device_of) -> Reading:
+    """`__cuda_array_interface__`, whose version 3 names the producer's stream."""
+    interface = getattr(array, "__cuda_array_interface__", None)
+    if interface is None:  # Some array types have it only for arrays that are on a GPU.
+        return _read_dlpack(array, stream)
+    try:
+        address, read_only = interface["data"]
+        typestr, strides = interface["typestr"], interface.get("strides")
+        producer = interface.get("stream")
+        if "V" in typestr and hasattr(array, "__dlpack__"):  # It has no name for bfloat16.
+            address, form, _, owner = _read_dlpack(array, stream)
+            return address, form._replace(writable=not read_only), producer, owner
+        form = _interface_form(
+            tuple(interface["shape"]),
+            tuple(strides) if strides else None,
+            typestr,
+            read_only,
+            address & 15,
+            device_of(address),
+        )
+    except KeyError as error:
+        raise ValueError(f"its __cuda_array_interface__ lacks {error}") from None
+    if interface.get("mask") is not None:
+        raise TypeError("it is a masked array, and pycudnn would ignore the mask")
+    return address, form, 0 if producer == 1 else producer, array
+
+
+def _resolving(read: Reader, array: Any, stream: int) -> Reading:
+    # PyTorch can negate a tensor by setting a flag, which no protocol carries.
+    if array.is_neg():
+        raise ValueError("its negation is pending; call resolve_neg() on it first")
+    return read(array, stream)
+
+
+def choose_reader(array: object) -> Reader | None:
+    """The best protocol of an array's type. One that names the producer's stream comes first."""
+    read: Reader
+    if table := native.find_table(getattr(type(array), "__dlpack_c_exchange_api__", None)):
+        read = partial(_read_table, table)
+    elif "stream" in (interface := _interface(array)):
+        read = _read_interface
+    elif hasattr(array, "__dlpack__"):
+        read = _read_dlpack
+    elif interface:
+        read = _read_interface
+    else:
+        return None
+    return partial(_resolving, read) if hasattr(array, "is_neg") else read
+
+
+def _interface(array: object) -> dict[str, Any]:
+    try:
+        return dict(array.__cuda_array_interface__)  # type: ignore[attr-defined]
+    except (AttributeError, RuntimeError, TypeError):  # Libraries refuse with any of these.
+        return {}
+
+
+def is_writable(array: object, form: Form) -> bool:
+    """An old DLPack capsule cannot say, so it is read-only unless the array interface says not."""
+    if form.writable is not None:
+        return form.writable
+    return not _interface(array).get("data", (0, True))[1]
+
+
+def export_capsule(
+    address: int, tensor: Tensor, device: tuple[int, int], owner: object, versioned: bool
+) -> object:
+    extents = int_array("q", tensor.shape + tensor.strides).tobytes()
+    address = address if tensor.size else 0
+    return native.produce(address, *device, *_CODES[tensor.dtype], extents, owner, versioned)

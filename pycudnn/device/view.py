@@ -1,0 +1,50 @@
+"""An array in a device's memory, as the runner sees it. DeviceBuffer adds the public methods."""
+
+from dataclasses import replace
+from math import gcd
+from typing import Self
+
+from pycudnn.device.base import Device
+from pycudnn.device.pool import Memory
+from pycudnn.problems.tensor import ALIGNED, Tensor
+
+
+class View:
+    """The underscored fields are shared within the package, and read on the hot path.
+
+    Attributes:
+        _memory: None once closed.
+        _home: the runner from whose pool the memory came, which may use it with no further
+            checks or ordering. None for borrowed memory, and once closed.
+    """
+
+    __slots__ = ("__weakref__", "_address", "_device", "_home", "_key", "_memory", "_tensor")
+    _address: int
+    _device: Device
+    _home: object
+    _key: str
+    _memory: Memory | None
+    _tensor: Tensor
+
+    def _fill(
+        self, address: int, tensor: Tensor, memory: Memory, device: Device, home: object
+    ) -> None:
+        self._address = address
+        self._tensor = tensor
+        self._key = tensor.key
+        self._memory = memory
+        self._device = device
+        self._home = home
+
+    def _open_memory(self, name: str = "the buffer") -> Memory:
+        if self._memory is None:
+            raise ValueError(f"{name} is closed")
+        return self._memory
+
+    def _twin(self, tensor: Tensor | None = None, offset: int = 0) -> Self:
+        """Another view of the same memory."""
+        view = object.__new__(type(self))
+        address = self._address + offset
+        tensor = replace(tensor or self._tensor, alignment=gcd(address, ALIGNED))
+        view._fill(address, tensor, self._open_memory(), self._device, self._home)
+        return view

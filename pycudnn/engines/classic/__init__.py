@@ -1,0 +1,1 @@
+"""The classic engine: cudnnConvolutionForward and its friends."""

@@ -1,0 +1,144 @@
+"""cudnnConvolutionForward, BackwardData, BackwardFilter and BackwardBias."""
+
+from collections.abc import Iterator
+
+from pycudnn._ffi import ffi, lib
+from pycudnn._ffi.owner import Owned
+from pycudnn._ffi.status import call_cudnn
+from pycudnn.engines import Target, cudnn
+from pycudnn.engines.classic import calls
+from pycudnn.engines.classic.calls import ALPHA, BETA, WORKSPACE, Address
+from pycudnn.errors import CudnnError
+from pycudnn.problems.convolution import ALGORITHMS, Convolution, shared_layout, slots
+from pycudnn.problems.dtypes import HALVES, accumulator
+from pycudnn.problems.plan import Answer, Plan, Problem, Refusal
+from pycudnn.problems.reduction import Reduction
+from pycudnn.problems.tensor import Tensor, axis_order
+
+# The part of the functions' names, and of the algorithms' constants, that tells the pass.
+_NAMES = {
+    "forward": ("Forward", "FWD"),
+    "backward_data": ("BackwardData", "BWD_DATA"),
+    "backward_filter": ("BackwardFilter", "BWD_FILTER"),
+}
+
+
+class _Call:
+    """The descriptors of one problem. All three passes take two inputs and then the output."""
+
+    def __init__(self, problem: Problem[Convolution], target: Target) -> None:
+        self._problem, self._target = problem, target
+        self._pass, constant = _NAMES[problem.params.direction]
+        self._codes = {
+            name: getattr(
+                lib, f"CUDNN_CONVOLUTION_{constant}_ALGO_{name.removeprefix('algo_').upper()}"
+            )
+            for name in ALGORITHMS[problem.params.direction]
+        }
+        self._slots = (0, 1, problem.output_slots[0])
+        self._tensors = [self._describe(slot) for slot in self._slots]
+
+    def _describe(self, slot: int) -> Owned:
+        tensor = cudnn.laid_out(self._problem, slot)
+        if slot != slots(self._problem).w:
+            return calls.tensor_descriptor(tensor)
+        last = cudnn.convolution_layout(self._problem) == "channels_last"
+        order = lib.CUDNN_TENSOR_NHWC if last else lib.CUDNN_TENSOR_NCHW
+        dtype = cudnn.DATA_TYPES[tensor.dtype]
+        return calls.descriptor(
+            "Filter", dtype, order, tensor.rank, tensor.shape, setter="FilterNd"
+        )
+
+    def _convolution(self) -> Owned:
+        geometry, dtype = self._problem.params, self._problem.output.dtype
+        convolution = calls.descriptor(
+            "Convolution",
+            len(geometry.stride),
+            [before for before, _ in geometry.padding],
+            geometry.stride,
+            geometry.dilation,
+            cudnn.convolution_mode(geometry),
+            cudnn.DATA_TYPES[accumulator(dtype)],
+            setter="ConvolutionNd",
+        )
+        math = lib.CUDNN_TENSOR_OP_MATH if dtype in HALVES else lib.CUDNN_DEFAULT_MATH
+        if dtype == "float32" and not (self._target.settings.tf32 or geometry.exact_in_tf32):
+            math = lib.CUDNN_FMA_MATH  # The default permits TF32.
+        call_cudnn(lib.cudnnSetConvolutionMathType, convolution.value, math)
+        call_cudnn(lib.cudnnSetConvolutionGroupCount, convolution.value, geometry.groups)
+        return convolution
+
+    def _query(self, what: str, convolution: Owned, *rest: object) -> None:
+        a, b, out = (tensor.value for tensor in self._tensors)
+        function = getattr(lib, f"cudnnGetConvolution{self._pass}{what}")
+        call_cudnn(
+            function, self._target.gpu_queue.native.cudnn, a, b, convolution.value, out, *rest
+        )
+
+    def _suggested(self, convolution: Owned) -> dict[str, bool]:
+        """The algorithms that cuDNN offers, best first, and whether each is deterministic."""
+        found, count = ffi.new("cudnnConvolutionFwdAlgoPerf_t[32]"), ffi.new("int *")
+        self._query("Algorithm_v7", convolution, len(found), count, found)
+        names = {code: name for name, code in self._codes.items()}
+        suggested: dict[str, bool] = {}
+        for each in found[0 : count[0]]:
+            if each.status == 0 and each.algo in names:
+                repeatable = each.determinism == lib.CUDNN_DETERMINISTIC
+                suggested[names[each.algo]] = suggested.get(names[each.algo], True) and repeatable
+        return suggested
+
+    def answers(self) -> Iterator[tuple[str, Plan | Refusal]]:
+        convolution = self._convolution()
+        suggested = self._suggested(convolution)
+        named = self._problem.params.algorithm
+        # Transforms spread one NaN over a whole tile or image, so they run only when named.
+        direct = [name for name in suggested if not name.startswith(("fft", "winograd"))]
+        for name in [named] if named else direct:
+            if self._target.settings.deterministic and not suggested.get(name):
+                yield name, Refusal("it is not known to be deterministic")
+                continue
+            size = ffi.new("size_t *")
+            try:
+                self._query("WorkspaceSize", convolution, self._codes[name], size)
+            except CudnnError as error:
+                yield name, Refusal(str(error))
+                continue
+            a, b, out = (
+                (tensor, Address(slot)) for tensor, slot in zip(self._tensors, self._slots)
+            )
+            yield (
+                name,
+                calls.call_plan(
+                    self._target,
+                    getattr(lib, f"cudnnConvolution{self._pass}"),
+                    [ALPHA, *a, *b, convolution, self._codes[name], WORKSPACE, size[0], BETA, *out],
+                    self._problem.output.dtype,
+                    algorithm=name,
+                    workspace=size[0],
+                ),
+            )
+
+
+def plan(problem: Problem[Convolution], target: Target) -> Answer:
+    conformed = cudnn.conform(problem, even=True, scales=True, mixes=False, most_batch=65535)
+    if not isinstance(conformed, Problem):
+        return conformed
+    reasons = []
+    for name, answer in _Call(conformed, target).answers():
+        if isinstance(answer, Plan):
+            return answer
+        reasons.append(f"{name}: {answer.reason}")
+    return Refusal("; ".join(reasons) or "cuDNN offers no algorithm")
+
+
+def plan_bias(problem: Problem[Reduction], target: Target) -> Answer:
+    dy = problem.tensor(0)
+    layout = shared_layout(dy)
+    if request := calls.conform(problem, axis_order(layout, dy.rank)):
+        return request
+    given, db = (
+        calls.operand(problem, slot, Tensor.laid_out(problem.tensor(slot).shape, dy.dtype, layout))
+        for slot in (0, 1)
+    )
+    arguments = [ALPHA, *given, BETA, *db]
+    return calls.call_plan(target, lib.cudnnConvolutionBackwardBias, arguments, dy.dtype)

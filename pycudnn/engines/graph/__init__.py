@@ -1,0 +1,1 @@
+"""The graph engine: cuDNN's backend API."""

@@ -1,0 +1,1 @@
+"""The kernel engine: CUDA C++ templates that NVRTC compiles on first use."""

@@ -1,0 +1,188 @@
+// What every template uses. It includes no header, because the wheels' headers do not compile
+// alone and would cost more time than the kernels do.
+//
+// Defined by source.py: index_t; value_t, the type of the arithmetic; THREADS; WIDTH, the elements
+// that a thread moves at once; SCALING; and INPUTS(X), with X(name, operand, slot, type, access).
+
+typedef signed char int8;
+typedef short int16;
+typedef int int32;
+typedef long long int64;
+typedef unsigned char uint8;
+typedef unsigned short uint16;
+typedef unsigned uint32;
+typedef unsigned long long uint64;
+typedef float float32;
+typedef double float64;
+struct float16 { uint16 bits; };
+struct bfloat16 { uint16 bits; };
+typedef INDEX index_t;
+typedef VALUE value_t;
+
+#define INFINITY __uint_as_float(0x7f800000)
+#define NAN __uint_as_float(0x7fc00000)
+
+// The first argument of every kernel. Scalars 0 and 1 are alpha and beta.
+struct Call {
+    char *pointers[12];
+    double scalars[8];
+};
+
+template <class T> T widen(T value) { return value; }
+inline float widen(bfloat16 value) { return __uint_as_float(uint32(value.bits) << 16); }
+inline float widen(float16 value)
+{
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+}
+
+template <class T, class V> void narrow(T &to, V value) { to = T(value); }
+template <class V> void narrow(float16 &to, V value)
+{
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(to.bits) : "d"(double(value)));
+}
+inline void narrow(float16 &to, float value)
+{
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(to.bits) : "f"(value));
+}
+template <class V> void narrow(bfloat16 &to, V value)
+{
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(to.bits) : "f"(float(value)));
+#else
+    uint32 bits = __float_as_uint(float(value));
+    to.bits = value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+}
+
+// Division by a number that is fixed for the launch. In 32 bits it is a multiplication.
+struct Divisor {
+    int64 value, multiplier, shift;
+
+    index_t divide(index_t n) const
+    {
+        if (sizeof n == 8)
+            return n / value;
+        return (__umulhi(n, multiplier) + uint32(n)) >> int(shift);
+    }
+};
+
+// Maps a position in a nest of axes, the fastest first, to an offset in each operand.
+template <int AXES> struct Walk {
+    Divisor sizes[AXES];
+    int64 strides[AXES][OPERANDS];
+
+    void add_offsets(index_t position, index_t (&offsets)[OPERANDS]) const
+    {
+#pragma unroll
+        for (int axis = 0; axis < AXES; axis++) {
+            index_t rest = axis + 1 < AXES ? sizes[axis].divide(position) : 0;
+            index_t index = position - rest * index_t(sizes[axis].value);
+#pragma unroll
+            for (int operand = 0; operand < OPERANDS; operand++)
+                offsets[operand] += index * index_t(strides[axis][operand]);
+            position = rest;
+        }
+    }
+};
+
+// How the WIDTH elements of a pack lie. A POSITION has no memory: its value is its offset.
+enum Access { VECTOR, SAME, STRIDED, POSITION, STAGED };
+
+template <class T> struct Pack { T lanes[WIDTH]; };
+
+template <int BYTES> struct Word { typedef uint4 type; };
+template <> struct Word<8> { typedef uint2 type; };
+template <> struct Word<4> { typedef uint32 type; };
+template <> struct Word<2> { typedef uint16 type; };
+template <> struct Word<1> { typedef uint8 type; };
+
+template <class T> union Words {
+    typedef typename Word<sizeof(Pack<T>)>::type word;
+    static constexpr int COUNT = sizeof(Pack<T>) / sizeof(word);
+    Pack<T> pack;
+    word words[COUNT];
+};
+
+// Only the first `count` lanes exist. The others repeat lane 0.
+template <class T, Access ACCESS>
+Pack<T> load(const char *base, index_t offset, index_t step, int count)
+{
+    const T *first = (const T *)base + offset;
+    Words<T> loaded;
+    if (ACCESS == VECTOR && count == WIDTH) {
+#pragma unroll
+        for (int i = 0; i < loaded.COUNT; i++)
+            loaded.words[i] = ((const typename Words<T>::word *)first)[i];
+    } else if (ACCESS != STAGED) {
+#pragma unroll
+        for (int lane = 0; lane < WIDTH; lane++) {
+            index_t distance = ACCESS == SAME || lane >= count ? 0 : lane * step;
+            if constexpr (ACCESS == POSITION)
+                loaded.pack.lanes[lane] = offset + distance;
+            else
+                loaded.pack.lanes[lane] = first[distance];
+        }
+    }
+    return loaded.pack;
+}
+
+enum Scaling { NONE, ACCUMULATE, GENERAL };
+
+template <class V> auto scaled(V value, const Call &call)
+{
+    if constexpr (SCALING == GENERAL)
+        return value_t(call.scalars[0]) * value_t(value);
+    else
+        return value;
+}
+
+// Stores results, plus beta times what was there. With a beta of 0 that is never read.
+template <class T, Access ACCESS, class V>
+void store(char *base, index_t offset, index_t step, int count, V (&values)[WIDTH], const Call &call)
+{
+    if constexpr (SCALING != NONE) {
+        if (call.scalars[1] != 0) {
+            Pack<T> old = load<T, ACCESS>(base, offset, step, count);
+#pragma unroll
+            for (int lane = 0; lane < WIDTH; lane++)
+                values[lane] += V(call.scalars[1]) * widen(old.lanes[lane]);
+        }
+    }
+    T *first = (T *)base + offset;
+    Words<T> result;
+#pragma unroll
+    for (int lane = 0; lane < WIDTH; lane++)
+        narrow(result.pack.lanes[lane], values[lane]);
+    if (ACCESS == VECTOR && count == WIDTH) {
+#pragma unroll
+        for (int i = 0; i < result.COUNT; i++)
+            ((typename Words<T>::word *)first)[i] = result.words[i];
+    } else {
+#pragma unroll
+        for (int lane = 0; lane < WIDTH; lane++)
+            if (lane < count)
+                first[lane * step] = result.pack.lanes[lane];
+    }
+}
+
+// A pack of every input.
+struct Inputs {
+#define X(name, operand, slot, type, access) Pack<type> name;
+    INPUTS(X)
+#undef X
+
+    void read(const Call &call, const index_t (&offsets)[OPERANDS], const int64 *steps, int count)
+    {
+#define X(name, operand, slot, type, access) \
+    name = load<type, access>(call.pointers[slot], offsets[operand], steps[operand], count);
+        INPUTS(X)
+#undef X
+    }
+};
+
+// Gives one lane of each input its name, for the expressions that Python supplies.
+#define NAME_ONE(name, operand, slot, type, access) \
+    [[maybe_unused]] const auto name = widen(inputs.name.lanes[lane]);
+#define NAME_INPUTS INPUTS(NAME_ONE)

@@ -1,0 +1,184 @@
+"""Cudnn: the handle, its lifetime and its buffers."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NoReturn, Self, get_args
+
+from numpy.typing import NDArray
+
+from pycudnn._ffi.owner import release_queued
+from pycudnn.buffer import DeviceBuffer
+from pycudnn.descriptor_form import DescriptorForm
+from pycudnn.device import DeviceName, open_device
+from pycudnn.device.host import array_at
+from pycudnn.device.pool import size_class
+from pycudnn.device.streams import StreamLike
+from pycudnn.ops.base import Array
+from pycudnn.ops.convolution import ConvolutionOperations
+from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
+from pycudnn.problems.copy import new_tensor
+from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
+from pycudnn.problems.options import Ints, choice, flag, integer
+from pycudnn.problems.plan import Settings
+from pycudnn.problems.tensor import Layout, within_limits
+from pycudnn.runner.graph import Graph
+from pycudnn.runner.prepare import PlanInfo
+from pycudnn.runner.runner import Runner
+
+EngineName = Literal["auto", "graph", "classic", "kernel"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a handle keeps for later. `Cudnn.clear` drops all of it.
+
+    Attributes:
+        plans: entries in the plan cache.
+        pooled_bytes: device memory that is free for the next result.
+        pinned_bytes: host memory through which transfers go.
+        recycled_bytes: host memory of dropped results.
+        loans: calls whose borrowed arrays are still held.
+    """
+
+    plans: int
+    pooled_bytes: int
+    pinned_bytes: int
+    recycled_bytes: int
+    loans: int
+
+
+class Cudnn(DescriptorForm, ConvolutionOperations, CopyOperations):
+    """A handle: one device, one stream at a time, a memory pool and a plan cache.
+
+    Threads may share it. Use it in a `with` statement, or call `close`.
+
+    Args:
+        device: a GPU's number, or "cpu" for the NumPy reference.
+        stream: a `Stream`, another library's stream or an integer. None is CUDA's default stream.
+        tf32: lets float32 products round their inputs to TF32.
+        deterministic: uses only algorithms that give the same bits in every run.
+        workspace_limit: the most bytes that an engine may use as workspace.
+        engine: holds every operation to this engine. One that it cannot run is an error.
+    """
+
+    def __init__(
+        self,
+        device: DeviceName = 0,
+        *,
+        stream: StreamLike = None,
+        tf32: bool = False,
+        deterministic: bool = False,
+        workspace_limit: int = 2**30,
+        engine: EngineName = "auto",
+    ) -> None:
+        settings = Settings(
+            tf32=flag("tf32", tf32),
+            deterministic=flag("deterministic", deterministic),
+            workspace_limit=integer("workspace_limit", workspace_limit, 0),
+            engine=choice("engine", engine, get_args(EngineName)),
+        )
+        self._runner = Runner(open_device(device), settings, DeviceBuffer)
+        self._run = self._runner.run
+        with self._runner.selected():
+            self._runner.queue.start_engines()
+        self._runner.set_stream(stream)
+
+    @property
+    def device(self) -> DeviceName:
+        return self._runner.queue.device.name
+
+    @property
+    def stream(self) -> int:
+        """The handle's stream, as an integer. 0 is CUDA's default stream."""
+        return self._runner.queue.stream
+
+    @property
+    def last_plan(self) -> PlanInfo | None:
+        """How the latest operation ran, in any thread. Transfers of buffers do not count."""
+        return self._runner.last_plan
+
+    def to_device(
+        self, array: Array, *, dtype: Any = None, layout: Layout | None = None
+    ) -> DeviceBuffer:
+        """A dense copy of any array. By default it keeps the dtype, and the order of the axes."""
+        buffer: DeviceBuffer = self._run(TO_DEVICE, (array, None), (dtype_option(dtype), layout))
+        return buffer
+
+    def empty(self, shape: Ints, dtype: Any, *, layout: Layout | None = None) -> DeviceBuffer:
+        """A buffer whose values are not set."""
+        tensor = within_limits(new_tensor(shape, dtype, layout), "the buffer")
+        runner, buffer = self._runner, object.__new__(DeviceBuffer)
+        with runner.selected():
+            block = runner.block(size_class(tensor.nbytes))
+        buffer._fill(block.address, tensor, block, runner.queue.device, runner)
+        return buffer
+
+    def zeros(self, shape: Ints, dtype: Any, *, layout: Layout | None = None) -> DeviceBuffer:
+        """A buffer of zeros."""
+        buffer: DeviceBuffer = self._run(ZEROS, (None, None), (shape, dtype_name(dtype), layout))
+        return buffer
+
+    def pinned_empty(
+        self, shape: Ints, dtype: Any, *, layout: Layout | None = None
+    ) -> NDArray[Any]:
+        """A NumPy array in pinned memory, which the GPU reads and writes at the speed of the bus.
+
+        Pinning is slow and takes memory from the system, so make a few and reuse them.
+        """
+        tensor = within_limits(new_tensor(shape, dtype, layout), "the array")
+        numpy_dtype(tensor.dtype)
+        with self._runner.selected():
+            release_queued()
+            memory = self._runner.queue.device.allocate_pinned(max(tensor.nbytes, 1))
+        return array_at(memory.value, tensor, memory)
+
+    def set_stream(self, stream: StreamLike) -> None:
+        """Moves later work to another stream, where it waits for the work so far."""
+        self._runner.set_stream(stream)
+
+    def synchronize(self) -> None:
+        """Waits for the work on the handle's stream."""
+        with self._runner.selected("synchronize"):
+            self._runner.finish()
+            release_queued()
+
+    def capture(self) -> Graph:
+        """Records calls on device arrays, to be replayed by `graph.launch()`.
+
+        >>> with dnn.capture() as graph:
+        ...     y = dnn.conv(x, w)
+        >>> graph.launch()
+        """
+        return Graph(self._runner)
+
+    def usage(self) -> Usage:
+        """What the handle keeps for later."""
+        runner = self._runner
+        with runner.selected():
+            return Usage(
+                len(runner.plans),
+                runner.pool.free_bytes,
+                runner.queue.staging_bytes,
+                runner.recycler.free_bytes,
+                len(runner.loans),
+            )
+
+    def clear(self) -> None:
+        """Waits for the handle's work, and drops all that it keeps for later."""
+        with self._runner.selected("clear"):
+            self._runner.clear()
+
+    def close(self) -> None:
+        """Waits for the handle's work, and frees what it holds. Its buffers stay valid."""
+        self._runner.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Cudnn({'' if self._runner.usable else 'closed, '}device={self.device!r})"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Cudnn handle belongs to one process; make one in each process instead")

@@ -1,0 +1,1 @@
+"""What is to be computed, with no memory attached: shapes, dtypes, options and plans."""

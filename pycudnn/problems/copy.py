@@ -1,0 +1,35 @@
+"""Copies and fills: what `copy` does, and what adapters build their steps from."""
+
+from dataclasses import dataclass
+
+from pycudnn.problems.dtypes import dtype_name
+from pycudnn.problems.options import layout_option, shape_option
+from pycudnn.problems.plan import Problem
+from pycudnn.problems.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Copy:
+    """The result is the input in the output's dtype, or `fill` where the input is None."""
+
+    fill: float = 0.0
+
+
+def check_copy(x: Tensor, dtype: object, layout: object) -> Problem[Copy]:
+    name = x.dtype if dtype is None else dtype_name(dtype)
+    if layout is None:
+        return Problem((x,), (x.packed(name),), Copy())
+    return Problem((x,), (Tensor.laid_out(x.shape, name, layout_option(layout)),), Copy())
+
+
+def new_tensor(shape: object, dtype: object, layout: object) -> Tensor:
+    checked = layout_option("channels_first" if layout is None else layout)
+    return Tensor.laid_out(shape_option("shape", shape), dtype_name(dtype), checked)
+
+
+def is_verbatim(problem: Problem[object]) -> bool:
+    """Whether the problem only moves one unbroken run of bytes."""
+    if not isinstance(problem.params, Copy) or problem != problem.plain():
+        return False
+    x, y = problem.inputs[0], problem.output
+    return x is not None and x.dtype == y.dtype and x.places_like(y) and y.is_dense

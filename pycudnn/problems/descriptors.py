@@ -1,0 +1,150 @@
+"""Descriptors: immutable, hashable, picklable values that are checked when they are made."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pycudnn.problems import convolution
+from pycudnn.problems.convolution import ConvolutionMode
+from pycudnn.problems.copy import new_tensor
+from pycudnn.problems.dtypes import ITEMSIZE, dtype_name, public_dtype
+from pycudnn.problems.options import Ints, Padding, Pairs, shape_option
+from pycudnn.problems.tensor import Layout, Shape, Tensor, within_limits
+
+
+def _tensor_like(array: Any) -> Tensor:
+    """Reads the attributes that NumPy, CuPy, JAX, PyTorch and pycudnn arrays have."""
+    if not hasattr(array, "shape") or not hasattr(array, "dtype"):
+        raise TypeError(f"like needs an array with a shape and a dtype, not {type(array).__name__}")
+    shape, dtype = shape_option("shape", array.shape), dtype_name(array.dtype)
+    if isinstance(strides := getattr(array, "strides", None), tuple):
+        return Tensor(shape, tuple(step // ITEMSIZE[dtype] for step in strides), dtype)
+    if callable(stride := getattr(array, "stride", None)):
+        return Tensor(shape, tuple(stride()), dtype)
+    return Tensor.dense(shape, dtype)
+
+
+@dataclass(frozen=True, repr=False)
+class ArrayDescriptor:
+    """What tensor and filter descriptors share."""
+
+    _tensor: Tensor
+
+    @property
+    def shape(self) -> Shape:
+        return self._tensor.shape
+
+    @property
+    def dtype(self) -> Any:
+        return public_dtype(self._tensor.dtype)
+
+    @property
+    def element_strides(self) -> Shape:
+        return self._tensor.strides
+
+    @property
+    def layout(self) -> Layout:
+        """The layout that the strides lean to."""
+        return self._tensor.layout or "channels_first"
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that raw memory must have under this descriptor."""
+        return self._tensor.extent[1]
+
+    def __repr__(self) -> str:
+        placing = f"element_strides={self.element_strides}"
+        if self._tensor.is_in(self.layout):
+            placing = f"layout={self.layout!r}"
+        return f"{type(self).__name__}({self.shape}, {self._tensor.dtype!r}, {placing})"
+
+
+class TensorDescriptor(ArrayDescriptor):
+    """The shape (N, C, *spatial), dtype and memory layout of a tensor.
+
+    `layout="channels_last"` is NHWC memory under the same shape. `element_strides` gives any
+    other arrangement.
+    """
+
+    def __init__(
+        self,
+        shape: Ints,
+        dtype: Any,
+        *,
+        layout: Layout = "channels_first",
+        element_strides: Ints | None = None,
+    ) -> None:
+        tensor = new_tensor(shape, dtype, layout)
+        if element_strides is not None:
+            strides = shape_option("element_strides", element_strides)
+            if len(strides) != tensor.rank:
+                raise ValueError(f"element_strides is {strides}, but shape is {tensor.shape}")
+            if layout != "channels_first":
+                raise ValueError("give either layout or element_strides, not both")
+            tensor = Tensor(tensor.shape, strides, tensor.dtype)
+        super().__init__(within_limits(tensor, "the descriptor"))
+
+    @classmethod
+    def like(cls, array: object) -> Self:
+        """Describes an array. An axis that runs backwards is described as running forwards."""
+        tensor = _tensor_like(array)
+        return cls(tensor.shape, tensor.dtype, element_strides=tuple(map(abs, tensor.strides)))
+
+
+class FilterDescriptor(ArrayDescriptor):
+    """The shape (K, C/groups, *spatial), dtype and memory layout of a filter."""
+
+    def __init__(self, shape: Ints, dtype: Any, *, layout: Layout = "channels_first") -> None:
+        tensor = within_limits(new_tensor(shape, dtype, layout), "the descriptor")
+        if not 1 <= tensor.rank <= 5:
+            raise ValueError(f"shape is {tensor.shape}, but a filter has one to five axes")
+        super().__init__(tensor)
+
+    @classmethod
+    def like(cls, array: object) -> Self:
+        """Describes an array, in the layout nearest to its own."""
+        tensor = _tensor_like(array)
+        return cls(tensor.shape, tensor.dtype, layout=tensor.layout or "channels_first")
+
+
+def expect_descriptor(name: str, descriptor: object) -> Tensor:
+    if not isinstance(descriptor, ArrayDescriptor):
+        kind = "FilterDescriptor" if name in ("w_desc", "dw_desc") else "TensorDescriptor"
+        raise TypeError(f"{name} must be a {kind}, not {type(descriptor).__name__}")
+    return descriptor._tensor
+
+
+@dataclass(frozen=True, init=False)
+class ConvolutionDescriptor:
+    """The options of a convolution, as `Cudnn.conv` takes them."""
+
+    stride: int | Shape
+    padding: int | str | Pairs
+    dilation: int | Shape
+    groups: int
+    mode: ConvolutionMode
+    _options: tuple[Any, ...] = field(repr=False, compare=False)
+
+    def __init__(
+        self,
+        *,
+        stride: Ints = 1,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        mode: ConvolutionMode = "cross_correlation",
+    ) -> None:
+        options = convolution.Options.check(stride, padding, dilation, groups, mode)
+        ranks = {len(each) for each in options[:3] if isinstance(each, tuple)}
+        if len(ranks) > 1 or not ranks <= {1, 2, 3}:
+            raise ValueError(
+                f"stride {stride}, padding {padding} and dilation {dilation} must agree on one, "
+                "two or three spatial axes"
+            )
+        vars(self).update(options._asdict(), _options=(*options, None))
+
+    def output(self, x_desc: TensorDescriptor, w_desc: FilterDescriptor) -> TensorDescriptor:
+        """Describes the result of `Forward`, which follows the layout of x."""
+        x, w = expect_descriptor("x_desc", x_desc), expect_descriptor("w_desc", w_desc)
+        problem = convolution.check_forward(x, w, None, *self._options)
+        y = problem.output.reshaped(problem.shown_shapes[0])
+        return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)

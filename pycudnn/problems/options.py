@@ -1,0 +1,147 @@
+"""Checks of the arguments that operations have in common."""
+
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, TypeVar, get_args
+
+import numpy as np
+
+from pycudnn.problems.dtypes import FLOATS
+from pycudnn.problems.tensor import Layout, Shape, Tensor
+
+T = TypeVar("T")
+
+Ints = int | Sequence[int]
+PaddingName = Literal["valid", "same", "full"]
+Padding = int | PaddingName | Sequence[int | Sequence[int]]
+Pairs = tuple[tuple[int, int], ...]
+
+INT_LIMIT = 2**31
+"""cuDNN counts elements, strides and padding in 32 bits."""
+
+
+def integer(name: str, value: Any, least: int | None = None, below: int | None = None) -> int:
+    try:
+        if isinstance(value, bool | np.bool_):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if least is not None and number < least:
+        raise ValueError(f"{name} is {number}, but must be at least {least}")
+    if below is not None and number >= below:
+        raise ValueError(f"{name} is {number}, but must be below the limit of {below}")
+    return number
+
+
+def real(name: str, value: Any) -> float:
+    numeric = isinstance(value, int | float) or (
+        isinstance(value, np.generic | np.ndarray)
+        and not value.shape
+        and (value.dtype.kind in "iuf" or value.dtype.name in FLOATS)
+    )
+    if not numeric or isinstance(value, bool):
+        raise TypeError(f"{name} must be a real number on the host, not {value!r}")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(name: str, value: object, choices: Collection[T]) -> T:
+    if isinstance(value, str):
+        for candidate in choices:
+            if candidate == value:
+                return candidate
+    kind = ValueError if isinstance(value, str) else TypeError
+    raise kind(f"{name} is {value!r}, but must be one of {', '.join(map(repr, choices))}")
+
+
+def is_sequence(value: object) -> bool:
+    return isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def integers(name: str, value: Any, least: int) -> int | Shape:
+    """An option that is one integer for all axes, or one for each."""
+    if is_sequence(value):
+        return tuple(integer(name, each, least, INT_LIMIT) for each in value)
+    return integer(name, value, least, INT_LIMIT)
+
+
+def per_axis(name: str, value: T | tuple[T, ...], rank: int) -> tuple[T, ...]:
+    if not isinstance(value, tuple):
+        return (value,) * rank
+    if len(value) != rank:
+        raise ValueError(f"{name} is {value}, but must have one entry for each of {rank} axes")
+    return value
+
+
+def shape_option(name: str, value: Any) -> Shape:
+    return tuple(integer(name, size, 0) for size in (value if is_sequence(value) else [value]))
+
+
+def axis_option(value: Any, rank: int) -> int:
+    axis = integer("axis", value)
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis is {axis}, which is out of range for rank {rank}")
+    return axis % rank
+
+
+def layout_option(value: object) -> Layout:
+    layout: Layout = choice("layout", value, get_args(Layout))
+    return layout
+
+
+def padding_option(value: Any) -> int | str | Pairs:
+    if isinstance(value, str):
+        return str(choice("padding", value, get_args(PaddingName)))
+    if not is_sequence(value):
+        return integer("padding", value, 0, INT_LIMIT)
+    sides = [integers("padding", each, 0) for each in value]
+    if any(isinstance(each, tuple) and len(each) != 2 for each in sides):
+        raise ValueError(f"padding is {value!r}, but each axis takes an int or (before, after)")
+    return tuple((s[0], s[1]) if isinstance(s, tuple) else (s, s) for s in sides)
+
+
+def padding_pairs(padding: int | str | Pairs, sizes: Shape, reach: Shape, stride: Shape) -> Pairs:
+    """(before, after) for each axis. `reach` is the length that a dilated window covers."""
+    if padding == "same":
+        totals = [max((-(-n // s) - 1) * s + r - n, 0) for n, r, s in zip(sizes, reach, stride)]
+        return tuple((total // 2, total - total // 2) for total in totals)
+    if padding == "full":
+        return tuple((r - 1, r - 1) for r in reach)
+    if isinstance(padding, tuple):
+        return per_axis("padding", padding, len(sizes))
+    amount = 0 if isinstance(padding, str) else padding
+    return ((amount, amount),) * len(sizes)
+
+
+def common_dtype(**tensors: Tensor | None) -> str:
+    """The dtype that the named tensors must share."""
+    (first, dtype), *rest = ((name, t.dtype) for name, t in tensors.items() if t is not None)
+    for name, other in rest:
+        if other != dtype:
+            raise TypeError(
+                f"{name} is {other}, but {first} is {dtype}. pycudnn never changes precision "
+                "silently: cast one of them, with astype or dnn.copy"
+            )
+    return dtype
+
+
+def float_dtype(**tensors: Tensor | None) -> str:
+    """`common_dtype`, for operations that are defined on floats alone."""
+    dtype = common_dtype(**tensors)
+    if dtype not in FLOATS:
+        raise TypeError(f"{next(iter(tensors))} is {dtype}, but must be one of {', '.join(FLOATS)}")
+    return dtype
+
+
+def expect_shape(name: str, tensor: Tensor, shape: Shape, reason: str) -> None:
+    if tensor.shape != shape:
+        raise ValueError(f"{name} is {tensor.shape}, but must be {shape}, {reason}")

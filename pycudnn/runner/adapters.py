@@ -1,0 +1,139 @@
+"""Carries out what engines ask for: packing, casting, padding, scaling and splitting."""
+
+from dataclasses import replace
+from typing import Any
+
+from pycudnn.engines import Engine, Target
+from pycudnn.engines.kernel import copy as kernel_copy
+from pycudnn.engines.reference import copy as reference_copy
+from pycudnn.errors import NotSupportedError
+from pycudnn.problems.copy import Copy
+from pycudnn.problems.plan import UNSCALED, Plan, Problem, Refusal, Rewrite, Split
+from pycudnn.problems.sequence import Place, Steps
+from pycudnn.problems.tensor import Tensor
+
+COPY_ENGINES: dict[str, Engine] = {"kernel": kernel_copy.plan, "reference": reference_copy.plan}
+
+_UNUSED = Place(0)
+
+
+def copy_engine(target: Target) -> str:
+    return next(name for name in COPY_ENGINES if name in target.queue.device.engines)
+
+
+def plan_with(engine: Engine, problem: Problem[Any], target: Target) -> Plan | Refusal:
+    """Asks an engine for a plan, and meets its requests until it gives one or refuses."""
+    try:
+        answer = engine(problem, target)
+    except NotSupportedError as error:
+        return Refusal(str(error))
+    if isinstance(answer, Rewrite):
+        if answer.problem.outputs != problem.outputs:
+            answer = replace(answer, problem=answer.problem.plain())
+        inner = plan_with(engine, answer.problem, target)
+        return _around(inner, problem, answer, target) if isinstance(inner, Plan) else inner
+    if isinstance(answer, Split):
+        return _in_pieces(engine, problem, answer, target)
+    return answer
+
+
+class _Copies(Steps):
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self._target = target
+
+    def _add_copy(self, problem: Problem[Copy], places: list[Place]) -> None:
+        plan = COPY_ENGINES[copy_engine(self._target)](problem, self._target)
+        assert isinstance(plan, Plan)
+        self.add(plan, places, UNSCALED if problem.scaling == "none" else None)
+
+    def copy(self, source: Tensor | None, at: Place, result: Tensor, to: Place) -> None:
+        """A source of None gives zeros."""
+        self._add_copy(Problem((source,), (result,), Copy()), [at, to])
+
+    def finish(
+        self, problem: Problem[Any], slot: int, source: Tensor | None, at: Place = _UNUSED
+    ) -> None:
+        """Writes an output from a plain result, with the problem's scaling and addends."""
+        params = Copy(problem.empty_value if source is None else 0.0)
+        last = Problem(
+            (source,), (problem.tensor(slot),), params, problem.addends, scaling=problem.scaling
+        )
+        addends = range(len(problem.inputs), problem.output_slots.start)
+        self._add_copy(last, [at, *map(Place, addends), Place(slot)])
+
+
+def is_empty(problem: Problem[Any]) -> bool:
+    return any(tensor and not tensor.size for tensor in problem.inputs + problem.outputs)
+
+
+def plan_empty(problem: Problem[Any], target: Target) -> Plan:
+    """With nothing to compute, any output that has elements gets the operation's empty value."""
+    steps = _Copies(target)
+    for slot, output in zip(problem.output_slots, problem.outputs):
+        if output and output.size:
+            steps.finish(problem, slot, None)
+    return steps.plan("empty")
+
+
+def _reason(old: Tensor, new: Tensor) -> str:
+    if new.shape != old.shape:
+        return "padded"
+    return "packed" if new.dtype == old.dtype else f"held as {new.dtype}"
+
+
+def _around(inner: Plan, problem: Problem[Any], request: Rewrite, target: Target) -> Plan:
+    """Copies operands into their stand-ins, runs `inner`, and copies the results out."""
+    new, outputs = request.problem, problem.output_slots
+    steps, copies = _Copies(target), list(inner.copies)
+    places = [Place(slot) for slot in range(len(problem.tensors))]
+    finishes = (new.scaling, new.addends) != (problem.scaling, problem.addends)
+    # A plain result may go straight into the output, unless its old values are still needed.
+    needs_old = problem.scaling != "none" or any(
+        addend and addend.shape == problem.output.shape for addend in problem.addends
+    )
+    returning = []
+    for slot, (old, stand_in) in enumerate(zip(problem.tensors, new.tensors)):
+        if old is None or stand_in is None:
+            continue
+        inside, at = old, places[slot]
+        if stand_in != old or (slot in outputs and finishes and needs_old):
+            places[slot] = steps.temporary(stand_in.nbytes)
+            inside, offset = stand_in.window(request.origins.get(slot, ()), old.shape)
+            at = places[slot].moved(offset)
+            copies.append((slot, _reason(old, stand_in) if stand_in != old else "held aside"))
+            if slot not in outputs:
+                if stand_in.shape != old.shape:
+                    steps.copy(None, _UNUSED, stand_in, places[slot])
+                steps.copy(old, Place(slot), inside, at)
+        if slot >= outputs.start and (at != Place(slot) or (finishes and slot in outputs)):
+            returning.append((slot, inside, at))
+    steps.add(inner, places, UNSCALED if new.scaling == "none" else None)
+    for slot, inside, at in returning:
+        steps.finish(problem if slot in outputs else problem.plain(), slot, inside, at)
+    return steps.plan(inner.algorithm, copies)
+
+
+def _in_pieces(engine: Engine, problem: Problem[Any], cut: Split, target: Target) -> Plan | Refusal:
+    slot, axis = next(iter(cut.axes.items()))
+    total = problem.tensor(slot).shape[axis]
+    summed = problem.output_slots[0] not in cut.axes
+    steps, plans = Steps(), dict[Problem[Any], Plan]()
+    for start in range(0, total, cut.length):
+        parts, places = {}, [Place(slot) for slot in range(len(problem.tensors))]
+        for slot, axis in cut.axes.items():
+            shape = list(problem.tensor(slot).shape)
+            shape[axis] = min(cut.length, total - start)
+            parts[slot], offset = problem.tensor(slot).window([0] * axis + [start], shape)
+            places[slot] = Place(slot, offset)
+        piece, adding = problem.with_tensors(parts), summed and start > 0
+        if adding:
+            piece = replace(piece, scaling="accumulate")
+        plan = plans.get(piece) or plan_with(engine, piece, target)
+        if isinstance(plan, Refusal):
+            return plan
+        plans[piece] = plan
+        steps.add(plan, places, (1.0, 1.0) if adding else None)
+    copies = [copy for plan in plans.values() for copy in plan.copies]
+    algorithm = next(iter(plans.values())).algorithm
+    return steps.plan(f"{algorithm}, in {-(-total // cut.length)} pieces", copies)

@@ -1,0 +1,49 @@
+"""What an operation tells the runner."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from pycudnn.engines import Engine
+from pycudnn.problems.plan import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """A call's operands are its inputs, then its outputs, then those it updates in place.
+
+    Attributes:
+        inputs: their names, with the problem's addends last.
+        check: takes a Tensor or None for each input and updated operand, and then the options.
+            It raises TypeError or ValueError, or returns the problem with new, dense outputs.
+        engines: by name, in the order in which to try them.
+        optional: operands that may be None. Outputs always may.
+        data: the input whose side, host or device, a new result is on.
+        aliases: inputs of which the very same view may be an output.
+        own_dtype: operands that need not have the others' dtype, and lend theirs to no list.
+        floating: whether lists of integers are read as floats when no array sets the dtype.
+        transfer_to: for the calls that move buffers about, the side of a new result. These leave
+            `last_plan` alone, and run whatever engine the handle is held to.
+    """
+
+    name: str
+    inputs: tuple[str, ...]
+    check: Callable[..., Problem[Any]]
+    engines: Mapping[str, Engine]
+    outputs: tuple[str, ...] = ("out",)
+    updated: tuple[str, ...] = ()
+    optional: frozenset[str] = field(default_factory=frozenset)
+    data: int = 0
+    aliases: frozenset[str] = field(default_factory=frozenset)
+    own_dtype: frozenset[str] = field(default_factory=frozenset)
+    floating: bool = True
+    transfer_to: Literal["host", "device"] | None = None
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return self.inputs + self.outputs + self.updated
+
+    @cached_property
+    def output_slots(self) -> range:
+        return range(len(self.inputs), len(self.inputs) + len(self.outputs))

@@ -1,0 +1,181 @@
+"""What happens when a call is not in the plan cache: check it, and find its plan."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pycudnn.device.host import untyped_array
+from pycudnn.device.pool import size_class
+from pycudnn.engines import Target
+from pycudnn.errors import NotSupportedError
+from pycudnn.problems.copy import is_verbatim
+from pycudnn.problems.dtypes import FLOATS, numpy_dtype
+from pycudnn.problems.plan import Launch, Plan, Problem, Scaling
+from pycudnn.problems.tensor import Tensor, within_limits
+from pycudnn.runner import adapters
+from pycudnn.runner.operation import Operation
+from pycudnn.runner.overlap import overlap, overlaps_itself, same_view
+
+
+@dataclass(frozen=True)
+class PlanInfo:
+    """How a call was run.
+
+    Attributes:
+        operation: the method's name.
+        engine: "graph", "classic", "kernel" or "reference".
+        algorithm: what that engine chose, in its own terms.
+        workspace: the bytes of device memory that the engine used, at most `workspace_limit`.
+        temporaries: the bytes of device memory that held `copies`.
+        copies: each operand that could not be used where it was, and why, as in "x: packed".
+        transfers: the operands that were in host memory.
+    """
+
+    operation: str
+    engine: str
+    algorithm: str
+    workspace: int
+    temporaries: int
+    copies: tuple[str, ...]
+    transfers: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Call:
+    """An entry of the plan cache: all that follows from a call's key.
+
+    Attributes:
+        scratch: the size class of the plan's scratch memory, or 0.
+        hazards: slots i and j, and the range in which address j minus address i lies when their
+            byte ranges meet.
+        allocations: for each new result on the device, its slot, tensor and size class.
+        host_results: for each new result on the host, its slot and tensor.
+        returned: the slot of the only result, or a slot or None for each.
+        verbatim: the plan is a plain copy, which a transfer to or from the host makes needless.
+    """
+
+    launch: Launch
+    scratch: int
+    tensors: list[Tensor | None]
+    hazards: list[tuple[int, int, int, int]]
+    allocations: list[tuple[int, Tensor, int]]
+    host_results: list[tuple[int, Tensor]]
+    returned: int | list[int | None]
+    verbatim: bool
+    nbytes: int
+    info: PlanInfo | None
+    used: bool = False
+
+
+def written_pairs(op: Operation, slots: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """The pairs of the given slots in which the second is written."""
+    return ((i, j) for j in slots if j >= len(op.inputs) for i in slots if i < j)
+
+
+def refuse_overlap(op: Operation, i: int, j: int, a: Any, b: Any) -> None:
+    aliasing = op.names[i] in op.aliases
+    if not (aliasing and same_view(a, b)) and overlap(a, b):
+        hint = ", and is not the very same view" if aliasing else ""
+        raise ValueError(f"{op.names[j]} overlaps {op.names[i]}{hint}")
+
+
+def _checked(
+    op: Operation, tensors: list[Tensor | None], options: Sequence[object], scaling: Scaling
+) -> Problem[Any]:
+    """The problem, with the caller's outputs in it. New outputs are added to `tensors`."""
+    outputs = op.output_slots
+    for slot, (name, tensor) in enumerate(zip(op.names, tensors)):
+        if tensor is None and slot not in outputs and name not in op.optional:
+            raise TypeError(f"{name} is None, but must be an array")
+        if tensor and slot >= outputs.start and overlaps_itself(untyped_array(0, tensor)):
+            raise ValueError(f"{name} overlaps itself: it is {tensor}")
+    problem = op.check(*tensors[: outputs.start], *tensors[outputs.stop :], *options)
+    given: dict[int, Tensor] = {}
+    for slot, result, shape in zip(outputs, problem.outputs, problem.shown_shapes):
+        name, out = op.names[slot], tensors[slot]
+        if result is None:
+            if out:
+                raise ValueError(f"{name} was given, but this call has no such result")
+            continue
+        if scaling != "none" and result.dtype not in FLOATS:
+            raise TypeError(f"alpha and beta need a floating result, and this is {result.dtype}")
+        if out is None:
+            tensors[slot] = within_limits(result, "the result").reshaped(shape)
+        elif out.dtype != result.dtype:
+            raise TypeError(f"{name} is {out.dtype}, but the result is {result.dtype}")
+        elif out.shape != shape:
+            raise ValueError(f"{name} is {out.shape}, but the result is {shape}")
+        else:
+            given[slot] = out.reshaped(result.shape)
+    return replace(problem.with_tensors(given), scaling=scaling)
+
+
+def _first_plan(op: Operation, problem: Problem[Any], target: Target) -> tuple[str, Plan]:
+    if adapters.is_empty(problem):
+        return adapters.copy_engine(target), adapters.plan_empty(problem, target)
+    device, forced = target.queue.device, "auto" if op.transfer_to else target.settings.engine
+    names = [name for name in op.engines if name in device.engines]
+    reasons = {}
+    for name in names if forced == "auto" else [forced]:
+        if name not in names:
+            reasons[name] = f"it has no {op.name} on {device}, where the engines are {names}"
+            continue
+        answer = adapters.plan_with(op.engines[name], problem, target)
+        if isinstance(answer, Plan):
+            return name, answer
+        reasons[name] = answer.reason
+    listed = "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
+    raise NotSupportedError(f"{op.name}: no engine runs this.{listed}", reasons=reasons)
+
+
+def prepare(
+    op: Operation,
+    operands: Sequence[Tensor | None],
+    on_host: dict[int, bool],
+    options: Sequence[object],
+    scaling: Scaling,
+    target: Target,
+) -> Call:
+    """`on_host` has the slots of host arrays, and whether each has to be packed on the host."""
+    tensors = list(operands)
+    problem = _checked(op, tensors, options, scaling)
+    new = [(s, t) for s, t in enumerate(tensors) if t and operands[s] is None]
+    # A new result goes where the caller's own outputs are, or else where the data is.
+    lead = next((s for s in op.output_slots if operands[s]), op.data)
+    while lead + 1 < len(op.inputs) and operands[lead] is None:
+        lead += 1
+    to_host = op.transfer_to == "host" if op.transfer_to else lead in on_host
+    if to_host:
+        for _, tensor in new:
+            numpy_dtype(tensor.dtype)
+    engine, plan = _first_plan(op, problem, target)
+
+    extents = {s: t.extent for s, t in enumerate(operands) if t and t.size and s not in on_host}
+    hazards = [
+        (i, j, extents[i][0] - extents[j][1], extents[i][1] - extents[j][0])
+        for i, j in written_pairs(op, list(extents))
+    ]
+    copies = [(slot, "packed on the host") for slot, packed in on_host.items() if packed]
+    moved = sorted([*on_host, *(slot for slot, _ in new if to_host)])
+    info = PlanInfo(
+        op.name,
+        engine,
+        plan.algorithm,
+        plan.workspace,
+        plan.temporaries,
+        tuple(f"{op.names[slot]}: {reason}" for slot, reason in (*copies, *plan.copies)),
+        tuple(op.names[slot] for slot in moved),
+    )
+    returned = [slot if tensors[slot] else None for slot in op.output_slots]
+    return Call(
+        launch=plan.launch,
+        scratch=plan.scratch and size_class(plan.scratch),
+        tensors=tensors,
+        hazards=hazards,
+        allocations=[] if to_host else [(s, t, size_class(t.nbytes)) for s, t in new],
+        host_results=new if to_host else [],
+        returned=op.output_slots[0] if len(returned) == 1 else returned,
+        verbatim=len(moved) == 1 and is_verbatim(problem),
+        nbytes=sum(tensor.nbytes for tensor in operands if tensor),
+        info=None if op.transfer_to else info,
+    )
