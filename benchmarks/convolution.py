@@ -1,0 +1,156 @@
+"""Convolution beside PyTorch: host time, ResNet-50's GPU time, and the time to a first result."""
+
+import argparse
+import itertools
+import statistics
+import subprocess
+import sys
+
+import measure
+import numpy as np
+import resnet50
+import torch
+from torch.nn.functional import conv2d
+
+from pycudnn import ConvolutionDescriptor, Cudnn, FilterDescriptor, TensorDescriptor
+
+SMALL_X, SMALL_W = (1, 32, 16, 16), (32, 32, 3, 3)
+
+
+def small_operands() -> list[list[torch.Tensor]]:
+    """Eight sets of x, w and y."""
+    shapes = SMALL_X, SMALL_W, SMALL_X
+    return [[measure.random(shape, torch.float16, True) for shape in shapes] for _ in range(8)]
+
+
+def host() -> None:
+    dnn, tensors = Cudnn(), small_operands()
+    theirs = itertools.cycle(tensors)
+    ours = itertools.cycle([[dnn.to_device(tensor) for tensor in each] for each in tensors])
+    x_desc = TensorDescriptor(SMALL_X, "float16", layout="channels_last")
+    w_desc = FilterDescriptor(SMALL_W, "float16", layout="channels_last")
+    conv, alphas = ConvolutionDescriptor(padding=1), itertools.count(0.5, 1e-6)
+
+    def pytorch() -> object:
+        x, w, _ = next(theirs)
+        return conv2d(x, w, padding=1)
+
+    def with_out() -> object:
+        x, w, y = next(ours)
+        return dnn.conv(x, w, padding=1, out=y)
+
+    def allocating() -> object:
+        x, w, _ = next(ours)
+        return dnn.conv(x, w, padding=1)
+
+    def short_form() -> object:
+        x, w, _ = next(ours)
+        return dnn.Forward(x, w, conv)
+
+    def long_form() -> object:
+        x, w, y = next(ours)
+        return dnn.Forward(x_desc, x, w_desc, w, conv, x_desc, y)
+
+    def new_alpha() -> object:
+        x, w, y = next(ours)
+        return dnn.conv(x, w, padding=1, out=y, alpha=next(alphas))
+
+    cases = [
+        ("with `out=`", with_out, 0.75),
+        ("allocating its result", allocating, 0.90),
+        ("through `Forward(x, w, conv)`", short_form, 0.90),
+        ("through `Forward` with descriptors", long_form, 0.90),
+        ("with a new `alpha` at every call", new_alpha, 1.5),
+    ]
+    for _, work, _ in cases:
+        measure.check(work(), pytorch() * (0.5 if work is new_alpha else 1), 2e-3)
+    peer, *times = measure.host_times(pytorch, *(work for _, work, _ in cases))
+    measure.heading("host time of the small convolution", "µs")
+    for (name, _, target), taken in zip(cases, times):
+        measure.row(name, taken, peer, target)
+    measure.heading("GPU time of the small convolution", "µs")
+    measure.row("plain", *measure.gpu_times(dnn, with_out, pytorch))
+    measure.row("with `alpha`", *measure.gpu_times(dnn, new_alpha, pytorch))
+
+
+def layer_times(
+    dnn: Cudnn, layer: resnet50.Layer, dtype: torch.dtype, tolerance: float
+) -> np.ndarray:
+    """For each of the three passes, our time and PyTorch's."""
+    last, pad = dtype == torch.float16, layer.taps // 2
+    x = measure.random((32, layer.inputs, layer.size, layer.size), dtype, last)
+    w = measure.random((layer.outputs, layer.inputs, layer.taps, layer.taps), dtype, last) / 16
+    options = {"stride": layer.stride, "padding": pad}
+    dy = torch.randn_like(conv2d(x, w, **options))
+    y, dx, dw = map(torch.empty_like, (dy, x, w))
+
+    def gradient(which: int) -> torch.Tensor:
+        geometry = [layer.stride] * 2, [pad] * 2, [1, 1], False, [0, 0], 1
+        wanted = [which == 0, which == 1, False]
+        return torch.ops.aten.convolution_backward(dy, x, w, None, *geometry, wanted)[which]
+
+    times = []
+    for ours, theirs in [
+        (lambda: dnn.conv(x, w, **options, out=y), lambda: conv2d(x, w, **options)),
+        (lambda: dnn.conv_backward_data(w, dy, x.shape, **options, out=dx), lambda: gradient(0)),
+        (lambda: dnn.conv_backward_filter(x, dy, w.shape, **options, out=dw), lambda: gradient(1)),
+    ]:
+        measure.check(ours(), theirs(), tolerance)
+        times.append(measure.gpu_times(dnn, ours, theirs))
+    return np.array(times)
+
+
+def resnet(verbose: bool) -> None:
+    rows = []
+    for name, dtype, tf32, tolerance in [
+        ("float16 channels-last", torch.float16, False, 5e-3),
+        ("TF32 channels-first", torch.float32, True, 2e-3),
+        ("float32 channels-first", torch.float32, False, 1e-4),
+    ]:
+        torch.backends.cudnn.allow_tf32, total = tf32, np.zeros(2)
+        with Cudnn(tf32=tf32) as dnn:
+            for layer, count in resnet50.layers().items():
+                times = layer_times(dnn, layer, dtype, tolerance)
+                total += count * times.sum(0)
+                if verbose:
+                    print(name, tuple(layer), count, times.round().astype(int).tolist())
+        rows.append((name, *total))
+    measure.heading("GPU time of ResNet-50's convolutions, batch 32, three passes", "µs")
+    for each in rows:
+        measure.row(*each, 1.03)
+
+
+FIRST_RESULT = {
+    "ours": "import numpy as np, pycudnn\n"
+    f"x, w = np.ones({SMALL_X}, 'f2'), np.ones({SMALL_W}, 'f2')\n"
+    "y = pycudnn.Cudnn().conv(x, w)\n",
+    "theirs": "import torch\n"
+    f"x, w = torch.ones({SMALL_X}).half().cuda(), torch.ones({SMALL_W}).half().cuda()\n"
+    "y = torch.nn.functional.conv2d(x, w).cpu()\n",
+}
+
+
+def start() -> None:
+    def seconds(code: str) -> float:
+        ending = "assert y[0, 0, 0, 0] == 288\nprint(time.perf_counter() - start)"
+        program = f"import time\nstart = time.perf_counter()\n{code}{ending}"
+        return float(subprocess.check_output([sys.executable, "-c", program]))
+
+    runs = [[seconds(code) for code in FIRST_RESULT.values()] for _ in range(3)]
+    measure.heading("a new process", "s")
+    measure.row("from import to first result", *map(statistics.median, zip(*runs)), 0.25)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="host, resnet or start; by default all")
+    parser.add_argument("--verbose", action="store_true", help="list every layer of ResNet-50")
+    arguments = parser.parse_args()
+    parts = {"host": host, "resnet": lambda: resnet(arguments.verbose), "start": start}
+    measure.describe_machine()
+    for name in arguments.parts or parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""How the benchmarks measure, and how they print. Compare only figures from one run."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+
+import pycudnn
+from pycudnn._ffi import loader
+
+Work = Callable[[], object]
+
+CALLS_PER_GRAPH = 10
+
+
+def describe_machine() -> None:
+    print(
+        f"{torch.cuda.get_device_name()}, cuDNN {loader.dotted(loader.cudnn().version)}, "
+        f"CUDA {loader.cuda_major()}, PyTorch {torch.__version__}"
+    )
+
+
+def random(shape: Sequence[int], dtype: torch.dtype, channels_last: bool = False) -> torch.Tensor:
+    tensor = torch.randn(tuple(shape), device="cuda").to(dtype)
+    return tensor.contiguous(memory_format=torch.channels_last) if channels_last else tensor
+
+
+def check(ours: object, theirs: torch.Tensor, tolerance: float) -> None:
+    """A fast wrong answer is no result."""
+    got, expected = torch.from_dlpack(ours).double(), theirs.detach().double()
+    error = ((got.to(expected.device) - expected).norm() / expected.norm()).item()
+    if got.shape != expected.shape or not error <= tolerance:
+        raise AssertionError(f"the result is off by {error:.1e}, more than {tolerance:.0e}")
+
+
+def host_times(*works: Work, calls: int = 300, rounds: int = 15) -> list[float]:
+    """Microseconds to issue one call: the median of rounds that take the works in turn."""
+    times: list[list[float]] = [[] for _ in works]
+    for _ in range(rounds + 1):
+        for work, taken in zip(works, times):
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(calls):
+                work()
+            taken.append((time.perf_counter() - start) / calls * 1e6)
+    return [statistics.median(taken[1:]) for taken in times]
+
+
+def our_graph(dnn: pycudnn.Cudnn, work: Work, calls: int = CALLS_PER_GRAPH) -> Work:
+    work()
+    with dnn.capture() as graph:
+        for _ in range(calls):
+            work()
+    return graph.launch
+
+
+def their_graph(work: Work, calls: int = CALLS_PER_GRAPH) -> Work:
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        work()
+        stream.synchronize()
+        graph.capture_begin()
+        for _ in range(calls):
+            work()
+        graph.capture_end()
+    return graph.replay
+
+
+def replay_times(*replays: Work, calls: int = CALLS_PER_GRAPH, rounds: int = 5) -> list[float]:
+    """GPU microseconds for one call in each graph: the median of rounds that take them in turn."""
+    times: list[list[float]] = [[] for _ in replays]
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    for _ in range(rounds):
+        for replay, taken in zip(replays, times):
+            replay()  # It keeps the GPU busy while the timed replay is issued.
+            start.record()
+            replay()
+            end.record()
+            end.synchronize()
+            taken.append(start.elapsed_time(end) * 1e3 / calls)
+    return [statistics.median(taken) for taken in times]
+
+
+def gpu_times(dnn: pycudnn.Cudnn, ours: Work, theirs: Work) -> list[float]:
+    return replay_times(our_graph(dnn, ours), their_graph(theirs))
+
+
+def heading(title: str, unit: str, peer: str = "PyTorch", *more: str) -> None:
+    columns = [title, f"pycudnn, {unit}", f"{peer}, {unit}", "ratio", "target", *more]
+    print("\n| " + " | ".join(columns) + " |\n|" + "---|" * len(columns))
+
+
+def figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def row(name: str, ours: float, theirs: float, target: float | None = None, *more: str) -> None:
+    ratio = ours / theirs
+    verdict = "" if target is None else f"{target:.2f}" + ("" if ratio <= target else " (missed)")
+    cells = [name, figure(ours), figure(theirs), f"{ratio:.2f}", verdict, *more]
+    print("| " + " | ".join(cells) + " |", flush=True)

@@ -1,0 +1,139 @@
+"""DLPack on either device, with capsules whose fields the tests set by hand."""
+
+import gc
+import weakref
+
+import cffi
+import numpy as np
+import pytest
+from support import assert_equal
+
+ffi = cffi.FFI()
+ffi.cdef("""
+    typedef struct {
+        uint32_t major, minor; void *context, *deleter; uint64_t flags;
+        uintptr_t data; int32_t device_type, device, rank; uint8_t code, bits; uint16_t lanes;
+        int64_t *shape, *strides; uint64_t byte_offset;
+    } Managed;
+""")
+
+
+class Producer:
+    """Offers a buffer by DLPack alone, after `edit` has changed the tensor in the capsule."""
+
+    def __init__(self, buffer, edit=lambda tensor: None):
+        self.buffer, self.edit = buffer, edit
+
+    def __dlpack_device__(self):
+        return self.buffer.__dlpack_device__()
+
+    def __dlpack__(self, *, stream=None, max_version=None):
+        capsule = self.buffer.__dlpack__(stream=stream, max_version=max_version)
+        self.edit(ffi.cast("Managed **", id(capsule))[2])  # A capsule's pointer follows its header.
+        return capsule
+
+
+class OldProducer(Producer):
+    def __dlpack__(self, stream=None):
+        return self.buffer.__dlpack__(stream=stream)
+
+
+def setting(**fields):
+    def edit(tensor):
+        for name, value in fields.items():
+            if name in ("shape", "strides") and value is not ffi.NULL:
+                getattr(tensor, name)[0] = value
+            else:
+                setattr(tensor, name, value)
+
+    return edit
+
+
+@pytest.fixture
+def ramp(dnn):
+    return dnn.to_device(np.arange(8, dtype=np.float32))
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"byte_offset": 12, "shape": 4}, [3, 4, 5, 6]),
+        ({"byte_offset": 28, "strides": -2, "shape": 4}, [7, 5, 3, 1]),
+        ({"strides": ffi.NULL, "shape": 3}, [0, 1, 2]),
+        ({"flags": 1, "shape": 2}, [0, 1]),
+    ],
+)
+def test_a_capsule_is_read_as_it_says(dnn, ramp, fields, expected):
+    assert_equal(dnn.conv(Producer(ramp, setting(**fields)), [1]), expected)
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind", "words"),
+    [
+        ({"strides": 2**62}, ValueError, "limit"),
+        ({"shape": -1}, ValueError, "negative"),
+        ({"rank": -1}, ValueError, "rank -1"),
+        ({"major": 2}, ValueError, "DLPack 2"),
+        ({"device_type": 10}, ValueError, "device type 10"),
+        ({"device_type": 2, "device": 5}, ValueError, "x is on GPU 5"),
+        ({"code": 5, "bits": 64}, TypeError, "type code 5"),
+        ({"lanes": 4}, TypeError, "4 lanes"),
+    ],
+)
+def test_a_bad_capsule_is_refused(dnn, ramp, fields, kind, words):
+    with pytest.raises(kind, match=words):
+        dnn.conv(Producer(ramp, setting(**fields)), [1])
+
+
+def test_out_must_be_known_to_be_writable(dnn, ramp):
+    ones = np.ones(8, np.float32)
+    for out in (
+        Producer(ramp, setting(flags=1)),
+        Producer(ramp, setting(flags=2)),
+        OldProducer(ramp),
+    ):
+        with pytest.raises(ValueError, match="out is read-only"):
+            dnn.copy(ones, out=out)
+    assert_equal(dnn.copy(OldProducer(ramp)), np.arange(8))
+    out = Producer(ramp)
+    assert dnn.copy(ones, out=out) is out
+    assert_equal(ramp, ones)
+
+
+def test_a_borrowed_array_is_given_back(dnn):
+    class Owner:
+        buffer = dnn.zeros(8, "float32")
+
+    owner = Owner()
+    alive = weakref.ref(owner)
+    dnn.copy(Producer(type(Owner.buffer).from_pointer(Owner.buffer.ptr, 8, "f4", owner=owner)))
+    del owner
+    dnn.synchronize()
+    gc.collect()
+    assert alive() is None
+
+
+def test_numpy_takes_a_cpu_buffer_with_no_copy(cpu):
+    buffer = cpu.to_device(np.arange(6).reshape(2, 3))
+    array = np.from_dlpack(buffer.T[::-1])
+    buffer.copy_from(10 * np.arange(6).reshape(2, 3))
+    del buffer
+    cpu.close()
+    assert_equal(array, [[20, 50], [10, 40], [0, 30]])
+
+
+def test_an_unused_capsule_frees_its_memory_even_while_an_exception_flies(dnn):
+    def fail(capsule):
+        raise KeyError
+
+    dnn.clear()
+    with pytest.raises(KeyError):
+        fail(dnn.empty(1024, "uint8").__dlpack__())
+    gc.collect()
+    assert dnn.usage().pooled_bytes == 1024
+
+
+def test_export_never_copies(ramp):
+    for request in ({"copy": True}, {"dl_device": (10, 0)}):
+        with pytest.raises(BufferError, match="only as it is"):
+            ramp.__dlpack__(**request)

@@ -1,0 +1,43 @@
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import ROOT, output_of, run_python
+
+import pycudnn
+
+SAMPLES = ROOT / "samples"
+
+
+def numbers(pattern, text):
+    return [float(found) for found in re.findall(pattern + r" (\S+)", text)]
+
+
+@pytest.mark.parametrize("own_picture", [False, True])
+def test_quickstart(own_picture, tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)).save(
+        tmp_path / "picture.png"
+    )
+    printed = output_of(SAMPLES / "quickstart.py", *[tmp_path / "picture.png"] * own_picture)
+    assert ("on GPU 0" if pycudnn.device_count() else "on the NumPy reference") in printed
+    errors = numbers("steps:", printed)
+    assert len(errors) == 2
+    assert max(errors) < 1e-3
+
+
+def test_quickstart_explains_a_file_that_is_no_picture():
+    finished = run_python(SAMPLES / "quickstart.py", __file__)
+    assert (finished.returncode, finished.stderr[:11]) == (1, "Cannot read")
+
+
+@pytest.mark.gpu
+def test_cupy_sharpen():
+    differences = numbers("from CuPy", output_of(SAMPLES / "cupy_sharpen.py"))
+    assert len(differences) == 2
+    assert max(differences) < 1e-5
+
+
+@pytest.mark.gpu
+def test_torch_function():
+    assert "gradcheck on cuda: passed" in output_of(SAMPLES / "torch_function.py")
