@@ -74,8 +74,11 @@ def compare(ours, name, folder):
     return compile_c(include + assertions(ours, text), folder, *flags, "-fsyntax-only")
 
 
+CUDNN = [(path.name, "cudnn.h") for path in sorted(ROOT.glob("pycudnn/_ffi/cudnn*.h"))]
+
+
 @pytest.mark.parametrize(
-    ("ours", "theirs"), [("driver.h", "cuda.h"), ("cudnn.h", "cudnn.h"), ("nvrtc.h", "nvrtc.h")]
+    ("ours", "theirs"), [("driver.h", "cuda.h"), ("nvrtc.h", "nvrtc.h"), *CUDNN]
 )
 def test_declarations_match_the_installed_header(ours, theirs, tmp_path):
     compiled = compare((ROOT / "pycudnn/_ffi" / ours).read_text(), theirs, tmp_path)

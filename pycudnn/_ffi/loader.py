@@ -45,7 +45,8 @@ def _open_file(path: Path) -> int:
 
 
 def _path(handle: int) -> Path:
-    return Path(os.fsdecode(ffi.string(lib.pc_path(handle))))
+    path = Path(os.fsdecode(ffi.string(lib.pc_path(handle))))
+    return path.parent.resolve() / path.name if ".." in path.parts else path
 
 
 def _bind(handle: int, pattern: str, optional: frozenset[str] = frozenset()) -> frozenset[str]:

@@ -15,3 +15,12 @@ class Operations:
     """A family's methods hold no state. They hand their arguments to the runner."""
 
     _run: Callable[..., Any]
+
+
+def several(method: str, out: object, count: int) -> tuple[Any, ...]:
+    """The `out` of an operation with `count` results: None, or a tuple where None allocates."""
+    if out is None:
+        return (None,) * count
+    if not isinstance(out, tuple | list) or len(out) != count:
+        raise TypeError(f"{method}: out must be a tuple of {count}, each an array or None")
+    return tuple(out)
