@@ -13,6 +13,7 @@ from pycudnn.errors import (
     OutOfMemoryError,
 )
 from pycudnn.handle import Cudnn, Usage
+from pycudnn.problems.activation import ActivationDescriptor
 from pycudnn.problems.descriptors import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
 from pycudnn.runner.graph import Graph
 from pycudnn.runner.prepare import PlanInfo
@@ -20,6 +21,7 @@ from pycudnn.runner.prepare import PlanInfo
 __version__ = "0.1.0"
 
 __all__ = [
+    "ActivationDescriptor",
     "ConvolutionDescriptor",
     "CudaError",
     "Cudnn",

@@ -85,11 +85,13 @@ class DescriptorForm(Operations):
         """Convolves x with w. The long form fills y, or adds to it, and returns it."""
         if _short(arguments, 2, conv, accumulate):
             x, w, conv = (*arguments, conv)[:3]
-            return self._run(convolution.CONV, (x, w, None, None), _options(conv))
+            return self._run(convolution.CONV, (x, w, None, None, None), (*_options(conv), None))
         arguments, beta = _spelled_out("Forward", arguments, 7, accumulate, "x, w, conv")
         x_desc, x, w_desc, w, conv, y_desc, y = arguments
         x, w, y = _described("x", x_desc, x), _described("w", w_desc, w), _described("y", y_desc, y)
-        return self._run(convolution.CONV, (x, w, None, y), _options(conv), 1.0, beta)
+        return self._run(
+            convolution.CONV, (x, w, None, None, y), (*_options(conv), None), 1.0, beta
+        )
 
     @overload
     def BackwardData(

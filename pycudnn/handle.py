@@ -15,6 +15,7 @@ from pycudnn.device.streams import StreamLike
 from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
+from pycudnn.ops.dense import DenseOperations
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
 from pycudnn.problems.options import Ints, choice, flag, integer
@@ -46,7 +47,7 @@ class Usage:
     loans: int
 
 
-class Cudnn(DescriptorForm, ConvolutionOperations, CopyOperations):
+class Cudnn(DescriptorForm, ConvolutionOperations, CopyOperations, DenseOperations):
     """A handle: one device, one stream at a time, a memory pool and a plan cache.
 
     Threads may share it. Use it in a `with` statement, or call `close`.

@@ -50,7 +50,10 @@ def gpu():
 
 
 @pytest.fixture(
-    params=["reference", *(pytest.param(e, marks=pytest.mark.gpu) for e in ("graph", "classic"))]
+    params=[
+        "reference",
+        *(pytest.param(e, marks=pytest.mark.gpu) for e in ("graph", "classic", "kernel")),
+    ]
 )
 def convolver(request):
     """A handle that is held to each of the convolution engines in turn."""

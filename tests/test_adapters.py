@@ -69,7 +69,7 @@ def test_last_plan_names_each_copy(picky):
 def test_the_next_engine_is_asked_when_one_refuses(cpu, monkeypatch):
     monkeypatch.setattr(cpu._runner.queue.device, "engines", ("first", "second", "reference"))
     refusing = {"first": lambda *_: Refusal("too odd"), "second": lambda *_: Refusal("too even")}
-    arguments = ([1.0, 2.0], [3.0], None, None), (1, 0, 1, 1, "convolution", None)
+    arguments = ([1.0, 2.0], [3.0], None, None, None), (1, 0, 1, 1, "convolution", None, None)
     op = replace(ops.CONV, engines={**refusing, "reference": reference.plan})
     assert_equal(cpu._run(op, *arguments), [3, 6])
     with pytest.raises(NotSupportedError) as caught:

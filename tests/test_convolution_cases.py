@@ -1,4 +1,4 @@
-"""Cases that have bitten cuDNN's users, on the reference and on both cuDNN engines."""
+"""Cases that have bitten cuDNN's users, on the reference and on each GPU engine."""
 
 import numpy as np
 import pytest
@@ -160,6 +160,25 @@ def test_nan_and_infinity_reach_only_their_windows(convolver, dtype):
     expected = np.full((4, 32, 26, 26), 288.0)
     expected[1, :, 7:10, 7:10], expected[2, :, 18:21, 1:4] = np.nan, np.inf
     assert_equal(convolver.conv(x, w), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("algorithm", [None, "winograd_nonfused", "fft"])
+def test_transforms_do_not_spread_nan(gpu, algorithm):
+    x, w = normal((32, 128, 28, 28)), normal((128, 128, 3, 3))
+    x[1, 3, 9, 9], x[2, 5, 0, 3] = np.nan, np.inf
+    options = {"padding": 1, "algorithm": algorithm}
+    clean = np.nan_to_num(x, posinf=0)
+    for method, arguments in [
+        ("conv", lambda a, b: (a, w)),
+        ("conv_backward_data", lambda a, b: (w, a, a.shape)),
+        ("conv_backward_filter", lambda a, b: (a, b, w.shape)),
+    ]:
+        result = getattr(gpu, method)(*arguments(x, clean), **options)
+        with Cudnn(engine="classic") as direct:
+            expected = getattr(direct, method)(*arguments(x, clean), padding=1)
+        assert 0 < np.isnan(expected).sum() < expected.size // 50
+        np.testing.assert_allclose(result, expected, atol=0.02)
 
 
 def test_a_batch_over_65535(convolver):

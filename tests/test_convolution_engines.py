@@ -21,6 +21,7 @@ from pycudnn.problems.convolution import ALGORITHMS
 
 pytestmark = pytest.mark.gpu
 ENGINES = ["graph", "classic"]
+WITH_KERNEL = [*ENGINES, "kernel"]
 
 
 def passes(x, w, dy):
@@ -102,7 +103,7 @@ def geometries(draw):
 
 @pytest.mark.parametrize("direction", ALGORITHMS)
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", WITH_KERNEL)
 def test_drawn_shapes_strides_and_options(engine, dtype, direction):
     @settings(max_examples=15)
     @given(
@@ -156,8 +157,8 @@ def test_bias_gradient(engine, dtype, shape):
             assert dnn.last_plan.engine == engine
 
 
-# cuDNN has names for these two, and no kernels.
-UNIMPLEMENTED = {("forward", "direct"), ("backward_filter", "winograd")}
+# cuDNN 9.19 has names for these, and no kernels for Hopper.
+UNIMPLEMENTED = {("forward", "direct"), *((direction, "winograd") for direction in ALGORITHMS)}
 
 
 @pytest.mark.parametrize(
@@ -171,7 +172,7 @@ def test_each_named_algorithm(gpu, direction, algorithm):
     if (direction, algorithm) in UNIMPLEMENTED:
         with pytest.raises(NotSupportedError, match=algorithm) as caught:
             getattr(gpu, method)(*arrays, *rest, algorithm=algorithm)
-        assert set(caught.value.reasons) == {"graph", "classic"}
+        assert set(caught.value.reasons) == {"graph", "classic", "kernel"}
         assert "float32 (4, 16, 1" in caught.value.operands or "(16, 16" in caught.value.operands
         return
     result = getattr(gpu, method)(*arrays, *rest, algorithm=algorithm)

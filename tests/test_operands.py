@@ -191,9 +191,9 @@ def test_memory_of_another_device_is_refused(gpu, cpu):
 
 
 def test_a_forced_engine_is_that_one_or_an_error(device):
-    with Cudnn(device, engine="kernel") as dnn, pytest.raises(NotSupportedError) as caught:
-        dnn.conv(dnn.to_device(X), W)
-    assert list(caught.value.reasons) == ["kernel"]
+    with Cudnn(device, engine="graph") as dnn, pytest.raises(NotSupportedError) as caught:
+        dnn.copy(dnn.to_device(X))
+    assert list(caught.value.reasons) == ["graph"]
     assert "x is float32 (1, 4, 6, 6)" in str(caught.value)
 
 

@@ -21,11 +21,13 @@ def options(padding=1):
 def test_each_pass_has_a_graph_plan_with_no_copy(dtype, layout):
     x, w = (Tensor.laid_out(shape, dtype, layout) for shape in ((8, 64, 28, 28), (64, 64, 3, 3)))
     for op, tensors, shape in [
-        (convolution.CONV, (x, w, None, None), ()),
+        (convolution.CONV, (x, w, None, None, None), ()),
         (convolution.BACKWARD_DATA, (w, x, None), (x.shape,)),
         (convolution.BACKWARD_FILTER, (x, x, None), (w.shape,)),
     ]:
-        info, kernels = plan(op, tensors, (*shape, *options()), engine="graph")
+        info, kernels = plan(
+            op, tensors, (*shape, *options()) if shape else (*options(), None), engine="graph"
+        )
         assert (info.engine, info.copies, kernels) == ("graph", (), [])
 
 
@@ -40,7 +42,13 @@ def test_settings_change_the_choice():
     x, w = Tensor.dense((32, 64, 56, 56), "float32"), Tensor.dense((64, 64, 3, 3), "float32")
 
     def choice(**settings):
-        return plan(convolution.CONV, (x, w, None, None), options(), engine="graph", **settings)[0]
+        return plan(
+            convolution.CONV,
+            (x, w, None, None, None),
+            (*options(), None),
+            engine="graph",
+            **settings,
+        )[0]
 
     assert choice(tf32=True).algorithm != choice().algorithm
     assert choice(tf32=True).workspace > 0 == choice(tf32=True, workspace_limit=0).workspace
@@ -49,10 +57,15 @@ def test_settings_change_the_choice():
 def test_huge_tensors_are_split_or_refused():
     w = Tensor.dense((1, 1, 1, 1), "float32")
     x = Tensor.dense((2, 1, 32769, 32768), "float32")
-    info, _ = plan(convolution.CONV, (x, w, None, None), options(0), engine="graph")
+    info, _ = plan(convolution.CONV, (x, w, None, None, None), (*options(0), None), engine="graph")
     assert "in 2 pieces" in info.algorithm
     with pytest.raises(NotSupportedError, match=r"2\*\*31"):
-        plan(convolution.CONV, (x.reshaped((1, 1, 65538, 32768)), w, None, None), options(0))
+        plan(
+            convolution.CONV,
+            (x.reshaped((1, 1, 65538, 32768)), w, None, None, None),
+            (*options(0), None),
+            engine="graph",
+        )
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 90])

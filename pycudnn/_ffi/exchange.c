@@ -1,4 +1,4 @@
-/* DLPack capsules, made and consumed. These functions handle Python objects, and cffi drops the
+/* Arrays by protocol, and DLPack capsules made and consumed. These functions handle Python objects, and cffi drops the
    GIL around its calls, so they are added to the module as ordinary built-in functions. */
 
 typedef struct {
@@ -74,8 +74,12 @@ static PyObject *describe(const dl_tensor *t, int64_t flags, PyObject *stream, P
         fields[count++] = t->shape[i];
     for (int i = 0; t->strides && i < t->rank; i++)
         fields[count++] = t->strides[i];
-    return Py_BuildValue("NNOO", PyLong_FromSize_t(address),
-                         PyBytes_FromStringAndSize((char *)fields, count * 8), stream, owner);
+    PyObject *number = PyLong_FromSize_t(address);
+    PyObject *signature = PyBytes_FromStringAndSize((char *)fields, count * 8);
+    PyObject *result = number && signature ? PyTuple_Pack(4, number, signature, stream, owner) : NULL;
+    Py_XDECREF(number);
+    Py_XDECREF(signature);
+    return result;
 }
 
 static PyObject *refuse_version(uint32_t major)
@@ -137,6 +141,42 @@ static PyObject *exchange(PyObject *self, PyObject *const *arguments, Py_ssize_t
     Py_XDECREF(number);
     Py_DECREF(owner);
     return result;
+}
+
+/* glance_interface(array): the same four things from a __cuda_array_interface__, with a tuple as
+   the signature. Anything unusual gives None, and is left to Python. */
+enum { INTERFACE, DATA, SHAPE, STRIDES, TYPESTR, STREAM, MASK, WORDS };
+static PyObject *words[WORDS];
+
+static PyObject *glance_interface(PyObject *self, PyObject *array)
+{
+    PyObject *interface = PyObject_GetAttr(array, words[INTERFACE]), *result = NULL, *of[WORDS];
+    if (interface && PyDict_CheckExact(interface)) {
+        for (int i = DATA; i < WORDS; i++)
+            of[i] = PyDict_GetItem(interface, words[i]) ?: Py_None;
+        if (PyTuple_CheckExact(of[DATA]) && PyTuple_Size(of[DATA]) == 2 && of[MASK] == Py_None &&
+            PyTuple_CheckExact(of[SHAPE]) && PyUnicode_CheckExact(of[TYPESTR]) &&
+            (of[STRIDES] == Py_None || PyTuple_CheckExact(of[STRIDES])) &&
+            PyUnicode_ReadChar(of[TYPESTR], 1) != 'V') {
+            PyObject *number = PyTuple_GetItem(of[DATA], 0), *stream = of[STREAM];
+            uintptr_t address = PyLong_AsSize_t(number);
+            long read_only = PyTuple_GetItem(of[DATA], 1) != Py_False;
+            PyObject *place = PyLong_FromLong(pc_device_of(address) * 32 + read_only * 16 + address % 16);
+            PyObject *signature = place ? PyTuple_Pack(4, of[SHAPE], of[STRIDES], of[TYPESTR], place) : NULL;
+            /* The interface calls the default stream 1. */
+            stream = stream != Py_None && PyLong_AsSize_t(stream) == 1 ? PyLong_FromLong(0) : Py_NewRef(stream);
+            if (!PyErr_Occurred())
+                result = PyTuple_Pack(4, number, signature, stream, array);
+            Py_XDECREF(place);
+            Py_XDECREF(signature);
+            Py_XDECREF(stream);
+        }
+    }
+    Py_XDECREF(interface);
+    if (result || (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)))
+        return result;
+    PyErr_Clear();
+    Py_RETURN_NONE;
 }
 
 /* Producing. One allocation holds the tensor, its shape and strides, and a reference to the
@@ -210,6 +250,7 @@ static PyMethodDef functions[] = {
     {"consume", consume, METH_O, NULL},
     {"find_table", find_table, METH_O, NULL},
     {"exchange", (PyCFunction)(void (*)(void))exchange, METH_FASTCALL, NULL},
+    {"glance_interface", glance_interface, METH_O, NULL},
     {"produce", produce, METH_VARARGS, NULL},
     {"address_of", address_of, METH_O, NULL},
     {NULL, NULL, 0, NULL},
@@ -219,6 +260,10 @@ int pc_add_functions(uintptr_t module)
 {
     PyGILState_STATE gil = PyGILState_Ensure();
     int status = PyModule_AddFunctions((PyObject *)module, functions);
+    const char *spelled[] = {"__cuda_array_interface__", "data", "shape", "strides", "typestr",
+                             "stream", "mask"};
+    for (int i = 0; i < WORDS; i++)
+        status |= !(words[i] = PyUnicode_InternFromString(spelled[i]));
     PyGILState_Release(gil);
     return status;
 }

@@ -22,6 +22,10 @@ typedef struct {
     int count;
     int64_t slots[12]; /* Where each tensor's address is. The slot is also its unique id. */
     int workspace_slot;
+    /* The latest variant packs, and the addresses in each, with the workspace's last. */
+    uintptr_t packs[16];
+    uintptr_t addresses[16][13];
+    int next_pack;
 } pc_graph_plan;
 
 typedef struct {
@@ -42,7 +46,8 @@ typedef struct {
 uintptr_t pc_select(uintptr_t context);
 uintptr_t pc_enter(const pc_queue *queue);
 void pc_leave(uintptr_t state);
-int pc_execute(const pc_graph_plan *plan, const uintptr_t *pointers);
+int pc_execute(pc_graph_plan *plan, const uintptr_t *pointers);
+void pc_destroy_packs(pc_graph_plan *plan);
 int pc_launch(const pc_kernel *kernel, const uintptr_t *pointers, int pointer_count,
               const double *scalars, int scalar_count);
 int pc_replay(const pc_queue *queue, uintptr_t executable);

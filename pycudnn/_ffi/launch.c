@@ -37,12 +37,9 @@ void pc_leave(uintptr_t state)
         cuCtxSetCurrent(state & ~(uintptr_t)(PC_SWITCHED | PC_CAPTURING));
 }
 
-int pc_execute(const pc_graph_plan *plan, const uintptr_t *pointers)
+static int make_pack(const pc_graph_plan *plan, const uintptr_t *addresses, uintptr_t *made)
 {
-    uintptr_t pack, addresses[PC_SLOTS];
-    for (int i = 0; i < plan->count; i++)
-        addresses[i] = pointers[plan->slots[i]];
-
+    uintptr_t pack;
     int status = cudnnBackendCreateDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &pack);
     if (status)
         return status;
@@ -53,13 +50,47 @@ int pc_execute(const pc_graph_plan *plan, const uintptr_t *pointers)
                                           CUDNN_TYPE_VOID_PTR, plan->count, addresses);
     if (!status)
         status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE,
-                                          CUDNN_TYPE_VOID_PTR, 1, pointers + plan->workspace_slot);
+                                          CUDNN_TYPE_VOID_PTR, 1, addresses + plan->count);
     if (!status)
         status = cudnnBackendFinalize(pack);
-    if (!status)
-        status = cudnnBackendExecute(plan->queue->cudnn, plan->plan, pack);
-    cudnnBackendDestroyDescriptor(pack);
+    if (status)
+        cudnnBackendDestroyDescriptor(pack);
+    else
+        *made = pack;
     return status;
+}
+
+enum { KEPT_PACKS = sizeof ((pc_graph_plan *)0)->packs / sizeof(uintptr_t) };
+
+/* Pools hand out the same addresses again and again, so the latest packs are kept. */
+int pc_execute(pc_graph_plan *plan, const uintptr_t *pointers)
+{
+    uintptr_t addresses[PC_SLOTS + 1], pack = 0;
+    size_t bytes = (plan->count + 1) * sizeof *addresses;
+    for (int i = 0; i < plan->count; i++)
+        addresses[i] = pointers[plan->slots[i]];
+    addresses[plan->count] = pointers[plan->workspace_slot];
+
+    for (int i = 0; !pack && i < KEPT_PACKS; i++)
+        if (!memcmp(plan->addresses[i], addresses, bytes))
+            pack = plan->packs[i];
+    if (!pack) {
+        int status = make_pack(plan, addresses, &pack), place = plan->next_pack;
+        if (status)
+            return status;
+        if (plan->packs[place])
+            cudnnBackendDestroyDescriptor(plan->packs[place]);
+        plan->packs[place] = pack;
+        memcpy(plan->addresses[place], addresses, bytes);
+        plan->next_pack = (place + 1) % KEPT_PACKS;
+    }
+    return cudnnBackendExecute(plan->queue->cudnn, plan->plan, pack);
+}
+
+void pc_destroy_packs(pc_graph_plan *plan)
+{
+    for (int i = 0; i < KEPT_PACKS && plan->packs[i]; i++)
+        cudnnBackendDestroyDescriptor(plan->packs[i]);
 }
 
 /* Every kernel takes (Call, Geometry). Call is declared again in engines/kernel/common.cu. */

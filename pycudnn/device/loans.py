@@ -46,6 +46,7 @@ class Loans:
         self.pending.append((event, self._batch, self._batch_bytes))
         self._pending_bytes += self._batch_bytes
         self._batch, self._batch_bytes = [], 0
+        self.return_finished()
         # A host that runs far ahead of the GPU waits here, rather than hold ever more memory.
         while len(self.pending) > _MOST_BATCHES or (
             len(self.pending) > 2 and self._pending_bytes > device.total_memory // 4

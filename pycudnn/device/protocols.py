@@ -1,7 +1,7 @@
 """Arrays of other libraries, by protocol and with no copy: DLPack and the CUDA array interface."""
 
 from array import array as int_array
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
 from math import gcd
 from typing import Any, NamedTuple
@@ -108,7 +108,7 @@ def _interface_form(
     return Form(tensor, max(gpu, 0), not read_only)
 
 
-def _read_interface(array: Any, stream: int, device_of: Any = lib.pc_device_of) -> Reading:
+def _read_interface(array: Any, stream: int) -> Reading:
     """`__cuda_array_interface__`, whose version 3 names the producer's stream."""
     interface = getattr(array, "__cuda_array_interface__", None)
     if interface is None:  # Some array types have it only for arrays that are on a GPU.
@@ -126,7 +126,7 @@ def _read_interface(array: Any, stream: int, device_of: Any = lib.pc_device_of) 
             typestr,
             read_only,
             address & 15,
-            device_of(address),
+            lib.pc_device_of(address),
         )
     except KeyError as error:
         raise ValueError(f"its __cuda_array_interface__ lacks {error}") from None
@@ -142,20 +142,44 @@ def _resolving(read: Reader, array: Any, stream: int) -> Reading:
     return read(array, stream)
 
 
+GLANCES: dict[type, Callable[[Any], tuple[int, Hashable, int | None, object] | None]] = {}
+"""For the types that have been read before, a quick look that checks nothing.
+
+It gives the address, a signature, the producer's stream and an owner; or None if in doubt. Arrays
+with one signature would pass the same checks.
+"""
+
+
+def _glance_table(table: int, negatable: bool) -> Callable[[Any], Any]:
+    exchange = native.exchange
+
+    def glance(array: Any) -> Any:
+        try:
+            return None if negatable and array.is_neg() else exchange(table, array)
+        except Exception:  # The full reading will say what is wrong.
+            return None
+
+    return glance
+
+
 def choose_reader(array: object) -> Reader | None:
     """The best protocol of an array's type. One that names the producer's stream comes first."""
     read: Reader
+    negatable = hasattr(array, "is_neg")
     if table := native.find_table(getattr(type(array), "__dlpack_c_exchange_api__", None)):
         read = partial(_read_table, table)
+        GLANCES[type(array)] = _glance_table(table, negatable)
     elif "stream" in (interface := _interface(array)):
         read = _read_interface
+        if not negatable:
+            GLANCES[type(array)] = native.glance_interface
     elif hasattr(array, "__dlpack__"):
         read = _read_dlpack
     elif interface:
         read = _read_interface
     else:
         return None
-    return partial(_resolving, read) if hasattr(array, "is_neg") else read
+    return partial(_resolving, read) if negatable else read
 
 
 def _interface(array: object) -> dict[str, Any]:

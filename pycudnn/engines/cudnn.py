@@ -41,6 +41,15 @@ def in_float32(problem: Problem[Convolution], inputs_too: bool) -> Rewrite:
     return Rewrite(replace(stand_ins(problem, wanted).plain(), params=params))
 
 
+def channels_first(problem: Problem[Convolution], refusal: Refusal) -> Rewrite | Refusal:
+    """A second try for a refused problem. cuDNN has more kernels for this layout, as in float64."""
+    if convolution_layout(problem) == "channels_first":
+        return refusal
+    tensors = {slot: problem.tensor(slot) for slot in slots(problem)}
+    wanted = {slot: Tensor.dense(t.shape, t.dtype) for slot, t in tensors.items()}
+    return Rewrite(stand_ins(problem, wanted))
+
+
 def conform(
     problem: Problem[Convolution], *, even: bool, scales: bool, mixes: bool, most_batch: int
 ) -> Problem[Convolution] | Rewrite | Split | Refusal:
@@ -62,7 +71,7 @@ def conform(
     if isinstance(regular, Rewrite):
         return regular
     wanted = stand_ins(problem, {slot: laid_out(problem, slot) for slot in slots(problem)})
-    if any(problem.addends) or (problem.scaling == "general" and (pieces or not scales)):
+    if problem.has_epilogue or (problem.scaling == "general" and (pieces or not scales)):
         wanted = wanted.plain()
     return Rewrite(wanted) if wanted != problem else pieces or regular
 

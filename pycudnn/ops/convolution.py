@@ -2,21 +2,48 @@
 
 from dataclasses import replace
 
+from pycudnn.engines import Engine, Target
 from pycudnn.engines.classic import convolution as classic
 from pycudnn.engines.graph import convolution as graph
+from pycudnn.engines.kernel import convolution as kernel
 from pycudnn.engines.kernel import reduction as kernel_reduction
 from pycudnn.engines.reference import convolution as reference
 from pycudnn.engines.reference import reduction as reference_reduction
 from pycudnn.ops.base import Array, Operations
 from pycudnn.problems import convolution
-from pycudnn.problems.convolution import ConvolutionMode
+from pycudnn.problems.activation import ActivationDescriptor, ActivationMode, fused
+from pycudnn.problems.convolution import Convolution, ConvolutionMode
 from pycudnn.problems.options import Ints, Padding
+from pycudnn.problems.plan import Answer, Plan, Problem
 from pycudnn.runner.operation import Operation
 
-_ENGINES = {"graph": graph.plan, "classic": classic.plan, "reference": reference.plan}
+
+def _guarded(engine: Engine) -> Engine:
+    """Holds an engine to NumPy's rule for NaN, even where it uses Winograd's method or an FFT."""
+
+    def plan(problem: Problem[Convolution], target: Target) -> Answer:
+        answer = engine(problem, target)
+        if isinstance(answer, Plan) and answer.spreads_nan:
+            return kernel.repaired(answer, problem, target)
+        return answer
+
+    return plan
+
+
+_ENGINES = {
+    "graph": _guarded(graph.plan),
+    "classic": _guarded(classic.plan),
+    "kernel": kernel.plan,
+    "reference": reference.plan,
+}
 
 CONV = Operation(
-    "conv", ("x", "w", "bias"), convolution.check_forward, _ENGINES, optional=frozenset({"bias"})
+    "conv",
+    ("x", "w", "bias", "residual"),
+    convolution.check_forward,
+    _ENGINES,
+    optional=frozenset({"bias", "residual"}),
+    aliases=frozenset({"residual"}),
 )
 BACKWARD_DATA = Operation(
     "conv_backward_data", ("w", "dy"), convolution.check_backward_data, _ENGINES, data=1
@@ -56,11 +83,13 @@ class ConvolutionOperations(Operations):
         groups: int = 1,
         mode: ConvolutionMode = "cross_correlation",
         algorithm: str | None = None,
+        residual: Array = None,
+        activation: ActivationMode | ActivationDescriptor | None = None,
         out: Array = None,
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Array:
-        """Gives `alpha * conv(x, w) + bias + beta * out`.
+        """Gives `activation(alpha * conv(x, w) + bias + residual + beta * out)`.
 
         Args:
             x: (N, C, *spatial) with one to three spatial axes, or (C, *spatial), or a plain
@@ -72,12 +101,14 @@ class ConvolutionOperations(Operations):
                 "valid", "same" or "full".
             mode: "convolution" flips the filter.
             algorithm: runs the classic engine with this algorithm, such as "implicit_gemm".
+            residual: of the result's shape. It may be `out` itself.
 
         Returns:
             (N, K, *spatial), in the layout of x.
         """
-        options = (stride, padding, dilation, groups, mode, algorithm)
-        return self._run(CONV, (x, w, bias, out), options, alpha, beta)
+        name, coef = (None, ()) if activation is None else fused("conv", activation)
+        options = (stride, padding, dilation, groups, mode, algorithm, name)
+        return self._run(CONV, (x, w, bias, residual, out), options, alpha, beta, coef)
 
     def conv_backward_data(
         self,

@@ -12,11 +12,11 @@ from pycudnn.problems.tensor import Layout, Shape, Tensor
 ConvolutionMode = Literal["cross_correlation", "convolution"]
 Direction = Literal["forward", "backward_data", "backward_filter"]
 
-_TRANSFORMS = ("fft", "fft_tiling", "winograd", "winograd_nonfused")
+TRANSFORMS = ("fft", "fft_tiling", "winograd", "winograd_nonfused")
 ALGORITHMS: dict[Direction, tuple[str, ...]] = {
-    "forward": ("implicit_gemm", "implicit_precomp_gemm", "gemm", "direct", *_TRANSFORMS),
-    "backward_data": ("algo_0", "algo_1", *_TRANSFORMS),
-    "backward_filter": ("algo_0", "algo_1", "algo_3", *_TRANSFORMS),
+    "forward": ("implicit_gemm", "implicit_precomp_gemm", "gemm", "direct", *TRANSFORMS),
+    "backward_data": ("algo_0", "algo_1", *TRANSFORMS),
+    "backward_filter": ("algo_0", "algo_1", "algo_3", *TRANSFORMS),
 }
 
 
@@ -192,11 +192,17 @@ def shared_layout(*tensors: Tensor) -> Layout:
     return next((tensor.layout for tensor in tensors if tensor.layout), "channels_first")
 
 
-def check_forward(x: Tensor, w: Tensor, bias: Tensor | None, *given: Any) -> Problem[Convolution]:
-    float_dtype(x=x, w=w, bias=bias)
-    shapes = _Shapes(x.shape, w.shape, given)
+def check_forward(
+    x: Tensor, w: Tensor, bias: Tensor | None, residual: Tensor | None, *given: Any
+) -> Problem[Convolution]:
+    """The last of `given` is the activation."""
+    float_dtype(x=x, w=w, bias=bias, residual=residual)
+    shapes = _Shapes(x.shape, w.shape, given[:-1])
     geometry, y_shape = shapes.forward("forward")
-    return shapes.problem(geometry, (x, w), y_shape, (shapes.bias(bias, shapes.w[0]),))
+    if residual:
+        expect_shape("residual", residual, y_shape, "like the result")
+    addends = shapes.bias(bias, shapes.w[0]), residual and shapes.lift(residual)
+    return replace(shapes.problem(geometry, (x, w), y_shape, addends), activation=given[-1])
 
 
 def _gradient(

@@ -145,6 +145,6 @@ class ConvolutionDescriptor:
     def output(self, x_desc: TensorDescriptor, w_desc: FilterDescriptor) -> TensorDescriptor:
         """Describes the result of `Forward`, which follows the layout of x."""
         x, w = expect_descriptor("x_desc", x_desc), expect_descriptor("w_desc", w_desc)
-        problem = convolution.check_forward(x, w, None, *self._options)
+        problem = convolution.check_forward(x, w, None, None, *self._options, None)
         y = problem.output.reshaped(problem.shown_shapes[0])
         return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)

@@ -32,7 +32,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class Problem(Generic[P]):
-    """One checked call: `outputs = alpha * operation(inputs) + addends + beta * outputs`.
+    """One checked call: `outputs = activation(alpha * op(inputs) + addends + beta * outputs)`.
 
     A tensor's slot is its place in `tensors`, which is also its operand's place in the call.
 
@@ -42,6 +42,7 @@ class Problem(Generic[P]):
         params: whatever else the operation's engines need.
         addends: such as a bias. They have the output's rank, and broadcast to its shape.
         updated: operands that are both read and written, and never scaled.
+        activation: its name. Its coefficient is the first of the operation's own scalars.
         result_shapes: the shapes that the caller sees, where `outputs` has extra axes of size 1.
         empty_value: the result of the operation when an input has no elements.
     """
@@ -52,6 +53,7 @@ class Problem(Generic[P]):
     addends: tuple[Tensor | None, ...] = ()
     updated: tuple[Tensor | None, ...] = ()
     scaling: Scaling = "none"
+    activation: str | None = None
     result_shapes: tuple[Shape, ...] | None = None
     empty_value: float = 0.0
 
@@ -87,8 +89,13 @@ class Problem(Generic[P]):
         return replace(self, inputs=inputs, addends=addends, outputs=outputs, updated=updated)
 
     def plain(self) -> "Problem[P]":
-        """The operation alone, with nothing added to its result and no scaling."""
-        return replace(self, addends=(None,) * len(self.addends), scaling="none")
+        """The operation alone, with nothing done to its result."""
+        return replace(self, addends=(None,) * len(self.addends), scaling="none", activation=None)
+
+    @property
+    def has_epilogue(self) -> bool:
+        """Whether it has addends or an activation."""
+        return any(self.addends) or self.activation is not None
 
 
 @dataclass(frozen=True)
@@ -100,6 +107,7 @@ class Plan:
         workspace: the bytes that the engine asked for, which `workspace_limit` bounds.
         temporaries: the bytes that adapters keep their copies in.
         copies: the slot of each operand that is copied, and the reason.
+        spreads_nan: one NaN or infinity may reach results that do not depend on it.
     """
 
     launch: Launch
@@ -107,6 +115,7 @@ class Plan:
     workspace: int = 0
     temporaries: int = 0
     copies: tuple[tuple[int, str], ...] = ()
+    spreads_nan: bool = False
 
     @property
     def scratch(self) -> int:
@@ -119,7 +128,7 @@ class Rewrite:
 
     A tensor that differs from the original is a dense stand-in. One that is larger is filled
     with zeros around the original, which starts at `origins[slot]`. When an output has a stand-in,
-    or the problem has lost its addends or scaling, the runner applies those in a last step.
+    or the problem has been made `plain`, the runner applies those in a last step.
     """
 
     problem: Problem[Any]

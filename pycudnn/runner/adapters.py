@@ -54,10 +54,10 @@ class _Copies(Steps):
     def finish(
         self, problem: Problem[Any], slot: int, source: Tensor | None, at: Place = _UNUSED
     ) -> None:
-        """Writes an output from a plain result, with the problem's scaling and addends."""
+        """Writes an output from a plain result, with the problem's scaling and epilogue."""
         params = Copy(problem.empty_value if source is None else 0.0)
-        last = Problem(
-            (source,), (problem.tensor(slot),), params, problem.addends, scaling=problem.scaling
+        last = replace(
+            problem, inputs=(source,), outputs=(problem.tensor(slot),), params=params, updated=()
         )
         addends = range(len(problem.inputs), problem.output_slots.start)
         self._add_copy(last, [at, *map(Place, addends), Place(slot)])
@@ -87,7 +87,7 @@ def _around(inner: Plan, problem: Problem[Any], request: Rewrite, target: Target
     new, outputs = request.problem, problem.output_slots
     steps, copies = _Copies(target), list(inner.copies)
     places = [Place(slot) for slot in range(len(problem.tensors))]
-    finishes = (new.scaling, new.addends) != (problem.scaling, problem.addends)
+    finishes = new == new.plain() and problem != problem.plain()
     # A plain result may go straight into the output, unless its old values are still needed.
     needs_old = problem.scaling != "none" or any(
         addend and addend.shape == problem.output.shape for addend in problem.addends

@@ -14,7 +14,7 @@ class PlanCache(dict[tuple[Any, ...], Call]):
     """A hit only sets `Call.used`. An entry that was used gets one more turn before it goes."""
 
     def add(self, key: tuple[Any, ...], call: Call) -> None:
-        while len(self) >= MOST_PLANS:
+        while key not in self and len(self) >= MOST_PLANS:
             oldest = next(iter(self))
             entry = self.pop(oldest)
             if entry.used:

@@ -8,7 +8,7 @@ from pycudnn.device.view import View
 from pycudnn.errors import Error
 from pycudnn.runner.operands import reader_for
 from pycudnn.runner.recording import Recording
-from pycudnn.runner.runner import Runner
+from pycudnn.runner.session import Session
 
 
 class Graph:
@@ -18,8 +18,8 @@ class Graph:
     overwrites the recorded results, in order with the handle's other work.
     """
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self._replay: Callable[[], None] | None = None
         self._state = "has not been recorded: use it in a with statement"
         self._used = False
@@ -27,26 +27,26 @@ class Graph:
         self._held: object = None
 
     def __enter__(self) -> Self:
-        runner = self._runner
+        session = self._session
         if self._used:
             raise ValueError("a graph is recorded once. Call dnn.capture() for another")
-        with runner.selected("another capture"):
-            runner.queue.begin_capture()
+        with session.selected("another capture"):
+            session.queue.begin_capture()
             # Until the block ends, other threads wait rather than have their calls recorded.
-            runner.lock.acquire()
-            runner.recording = Recording()
+            session.lock.acquire()
+            session.recording = Recording(ours=True)
             captures.append(None)
         self._used, self._state = True, "is still being recorded"
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        runner, recording = self._runner, self._runner.recording
-        if not runner.usable or recording is None:  # A forked child is leaving the block.
+        session, recording = self._session, self._session.recording
+        if not session.usable or recording is None:  # A forked child is leaving the block.
             return
         self._state = "was not recorded, because its capture failed"
         try:
-            with runner.selected():
-                replay = runner.queue.end_capture(recording.calls)
+            with session.selected():
+                replay = session.queue.end_capture(recording.calls)
             if kind is None:
                 self._replay, self._held = replay, recording.held
                 self._lenders = [self._lender(each) for each in recording.borrowed.values()]
@@ -55,36 +55,36 @@ class Graph:
                 raise
         finally:
             captures.pop()
-            runner.recording = None
-            runner.lock.release()
+            session.recording = None
+            session.lock.release()
 
     def _lender(self, array: object) -> Callable[[], int | None]:
         """A function that asks a borrowed array, anew, for the stream of its producer."""
-        runner = self._runner
+        session = self._session
         if isinstance(array, View):
-            return lambda: runner.adopt(array)[1]
+            return lambda: session.adopt(array)[1]
         read = reader_for(array)
         assert read
-        return lambda: read(array, runner.queue.stream)[2]
+        return lambda: read(array, session.queue.stream)[2]
 
     def launch(self) -> None:
         """Queues the recorded calls on the handle's stream, and returns at once."""
-        runner = self._runner
-        with runner.lock:
-            if self._replay and runner.usable and not (self._lenders or runner.recording):
+        session = self._session
+        with session.lock:
+            if self._replay and session.usable and not (self._lenders or session.recording):
                 return self._replay()
-            with runner.selected("launching a graph"):
+            with session.selected("launching a graph"):
                 if self._replay is None:
                     raise ValueError(f"the graph {self._state}")
-                named = {lender() for lender in self._lenders} - {runner.queue.stream}
+                named = {lender() for lender in self._lenders} - {session.queue.stream}
                 streams = [stream for stream in named if stream is not None]
-                runner.wait_for(streams)
+                session.wait_for(streams)
                 self._replay()
-                runner.hand_back(streams, self._held, 0)
+                session.hand_back(streams, self._held, 0)
 
     def close(self) -> None:
         """Lets go of the graph and what it owns. Launches that are queued still run."""
-        with self._runner.lock:
+        with self._session.lock:
             if self._replay:
                 self._replay, self._held, self._lenders, self._state = None, None, [], "is closed"
 

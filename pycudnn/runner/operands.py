@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pycudnn.device.protocols import Reader, choose_reader
+from pycudnn.device.protocols import GLANCES, Reader, choose_reader
 from pycudnn.device.view import View
 from pycudnn.problems.dtypes import FLOATS, dtype_name, numpy_dtype
 from pycudnn.problems.tensor import Shape, Tensor, within_limits
@@ -87,7 +87,8 @@ def reader_for(value: object) -> Reader | None:
     if kind not in _readers:
         if len(_readers) > 256:
             _readers.clear()
-        _readers[kind] = None if isinstance(value, np.ndarray) else choose_reader(value)
+            GLANCES.clear()
+        _readers[kind] = None if isinstance(value, np.ndarray | View) else choose_reader(value)
     return _readers.get(kind)
 
 

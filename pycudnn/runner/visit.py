@@ -1,4 +1,4 @@
-"""The operands of one call that are not the handle's own buffers.
+"""The operands of one call, whatever they are.
 
 Host arrays are carried to the device and back. Other memory on the device is borrowed: our work
 is ordered with its producer's, both ways, and it is kept alive until that work ends.
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pycudnn._ffi import native
 from pycudnn.device.base import describe
 from pycudnn.device.host import array_at
-from pycudnn.device.pool import Block, size_class
+from pycudnn.device.pool import size_class
 from pycudnn.device.protocols import is_writable
 from pycudnn.device.view import View
 from pycudnn.problems.tensor import Tensor
@@ -32,38 +32,43 @@ from pycudnn.runner.overlap import overlaps_itself
 from pycudnn.runner.prepare import Call, refuse_overlap, written_pairs
 
 if TYPE_CHECKING:
-    from pycudnn.runner.runner import Runner
+    from pycudnn.runner.session import Session
 
 
 class Visit:
     """
     Attributes:
-        tensors: by slot, each admitted operand as the device sees it.
+        tensors: each operand as the device sees it.
+        pointers: their addresses on the device.
         hosts: by slot, the host arrays.
-        borrowed: what keeps borrowed memory alive.
+        borrowed: by slot, what keeps borrowed memory alive.
         streams: the producers' streams, where they are known and are not ours.
     """
 
-    __slots__ = ("borrowed", "hosts", "op", "operands", "runner", "streams", "tensors")
+    __slots__ = ("borrowed", "hosts", "op", "operands", "pointers", "session", "streams", "tensors")
 
-    def __init__(self, runner: "Runner", op: Operation, operands: Sequence[Any]) -> None:
-        self.runner = runner
+    def __init__(self, session: "Session", op: Operation, operands: Sequence[Any]) -> None:
+        self.session = session
         self.op = op
         self.operands = operands
-        self.tensors: dict[int, Tensor] = {}
+        self.tensors: list[Tensor | None] = [None] * len(operands)
+        self.pointers = [0] * len(operands)
         self.hosts: dict[int, tuple[NDArray[Any], HostForm]] = {}
-        self.borrowed: list[object] = []
+        self.borrowed: dict[int, object] = {}
         self.streams: tuple[int, ...] = ()
 
-    def admit(self, slot: int, value: Any, described: Described | None = None) -> tuple[str, int]:
-        """An operand's part of the plan key, and its address, which is 0 for a host array."""
-        kind, queue = type(value), self.runner.queue
+    def admit_all(self) -> list[str | None]:
+        """Checks each operand by itself, and returns their part of the plan's key."""
+        return [None if v is None else self._admit(s, v) for s, v in enumerate(self.operands)]
+
+    def _admit(self, slot: int, value: Any, described: Described | None = None) -> str:
+        kind, queue = type(value), self.session.queue
         if kind is Described:
-            return self.admit(slot, value.array, value)
+            return self._admit(slot, value.array, value)
         try:
             if kind is np.ndarray:
                 return self._admit_host(slot, value, described)
-            if read := reader_for(value) if not isinstance(value, View) else None:
+            if read := reader_for(value):
                 address, form, producer, owner = read(value, queue.stream)
                 tensor, gpu, writable = form
                 if not writable and slot >= len(self.op.inputs) and not is_writable(value, form):
@@ -76,7 +81,7 @@ class Visit:
                     )
             elif isinstance(value, View):
                 address, tensor = value._address, value._tensor
-                owner, producer = self.runner.adopt(value)
+                owner, producer = self.session.adopt(value)
             else:
                 return self._admit_host(slot, self._converted(slot, value, described), described)
             if described:
@@ -86,9 +91,10 @@ class Visit:
             raise refusal(_naming(self.op.names[slot], str(error))) from error.__cause__
         if producer != queue.stream and producer is not None and producer not in self.streams:
             self.streams += (producer,)
-        self.borrowed.append(owner)
-        self.tensors[slot] = tensor
-        return tensor.key, address
+        if not isinstance(value, View) or value._home is not self.session:
+            self.borrowed[slot] = owner
+        self.tensors[slot], self.pointers[slot] = tensor, address
+        return tensor.key
 
     def _converted(self, slot: int, value: object, described: Described | None) -> NDArray[Any]:
         op, writing = self.op, slot >= len(self.op.inputs)
@@ -98,12 +104,10 @@ class Visit:
             return literal_array(value, described.tensor.dtype, op.floating)
         if op.names[slot] in op.own_dtype:
             return literal_array(value, None, op.floating)
-        dtype = literal_dtype(op, self.operands, self.runner.queue.stream)
+        dtype = literal_dtype(op, self.operands, self.session.queue.stream)
         return literal_array(value, dtype, op.floating)
 
-    def _admit_host(
-        self, slot: int, array: NDArray[Any], described: Described | None
-    ) -> tuple[str, int]:
+    def _admit_host(self, slot: int, array: NDArray[Any], described: Described | None) -> str:
         form = host_form(array.shape, array.strides, array.dtype)
         if described:
             raw = described.reading(form.tensor, array.flags.c_contiguous)
@@ -117,42 +121,49 @@ class Visit:
                 raise ValueError(f"it overlaps itself: its strides are {array.strides} bytes")
         self.hosts[slot] = array, form
         self.tensors[slot] = form.tensor
-        return form.key, 0
+        return form.key
 
-    def refuse_host_overlap(self) -> None:
-        if max(self.hosts) >= len(self.op.inputs):
+    def launch(self, call: Call, results: list[Any], scalars: Sequence[float]) -> None:
+        """Runs the plan, with the transfers and the ordering around it."""
+        session, pointers = self.session, self.pointers
+        if self.hosts and max(self.hosts) >= len(self.op.inputs):
             for i, j in written_pairs(self.op, list(self.hosts)):
                 refuse_overlap(self.op, i, j, self.hosts[i][0], self.hosts[j][0])
-
-    def stage(self, call: Call, pointers: list[int], results: list[Any]) -> list[Block]:
-        """Makes the host results, and finds device memory for every host array."""
         for slot, tensor in call.host_results:
-            results[slot] = self.runner.recycler.empty(tensor)
+            results[slot] = session.recycler.empty(tensor)
             self.hosts[slot] = results[slot], HostForm(tensor, True, "")
-        blocks = []
+        blocks = [session.scratch(call.scratch)] if call.scratch else []
+        pointers.append(blocks[0].address if blocks else 0)
         for slot, (_, form) in self.hosts.items():
             if call.verbatim:
                 pointers[slot] = pointers[1 - slot]
             else:
-                blocks.append(self.runner.block(size_class(form.tensor.nbytes)))
+                blocks.append(session.block(size_class(form.tensor.nbytes)))
                 pointers[slot] = blocks[-1].address
-        return blocks
+        session.wait_for(self.streams)
+        try:
+            self._upload(reads_outputs=bool(scalars[1]))
+            if not call.verbatim:
+                call.launch(pointers, scalars)
+            self._download()
+        finally:
+            session.hand_back(self.streams, self.borrowed, call.nbytes)
 
-    def upload(self, pointers: list[int], reads_outputs: bool) -> None:
+    def _upload(self, reads_outputs: bool) -> None:
+        queue, recycler = self.session.queue, self.session.recycler
         for slot, (array, (tensor, direct, _)) in self.hosts.items():
             if tensor.size and (reads_outputs or slot not in self.op.output_slots):
                 if not direct:
-                    array, source = self.runner.recycler.empty(tensor), array
+                    array, source = recycler.empty(tensor), array
                     array[...] = source
-                self.runner.queue.upload(pointers[slot], native.address_of(array), tensor.nbytes)
+                queue.upload(self.pointers[slot], native.address_of(array), tensor.nbytes)
 
-    def download(self, pointers: list[int]) -> None:
+    def _download(self) -> None:
+        queue, recycler = self.session.queue, self.session.recycler
         for slot, (array, (tensor, direct, _)) in self.hosts.items():
             if tensor.size and slot >= len(self.op.inputs):
-                landing = array if direct else self.runner.recycler.empty(tensor)
-                self.runner.queue.download(
-                    native.address_of(landing), pointers[slot], tensor.nbytes
-                )
+                landing = array if direct else recycler.empty(tensor)
+                queue.download(native.address_of(landing), self.pointers[slot], tensor.nbytes)
                 if not direct:
                     array[...] = landing
 

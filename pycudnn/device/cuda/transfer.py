@@ -9,8 +9,8 @@ from pycudnn._ffi.status import call_cuda, cuda_error
 from pycudnn.device.base import Device
 
 PIECE = 2**20
-BYTES_PER_LANE = 2**21
-"""A thread pays for its start only if it has about this much to copy."""
+SMALL = 2**16
+"""Up to this size the driver's own staging of pageable memory is the quicker."""
 
 
 class Transfers:
@@ -36,15 +36,17 @@ class Transfers:
         self._owned.append((memory, *events))
 
     def move(self, address: int, host: int, nbytes: int, upload: bool) -> None:
-        if nbytes > PIECE // 8 and _is_pinned(host, nbytes):
+        pinned = lib.pc_device_of(host) >= 0
+        if _is_one_allocation(host, nbytes) if pinned else nbytes <= SMALL:
             stream = self._queue.stream
             if upload:
                 call_cuda(lib.cuMemcpyHtoDAsync_v2, address, host, nbytes, stream)
             else:
                 call_cuda(lib.cuMemcpyDtoHAsync_v2, host, address, nbytes, stream)
-            call_cuda(lib.cuStreamSynchronize, stream)
+            if pinned:  # Otherwise the driver has finished with the host memory already.
+                call_cuda(lib.cuStreamSynchronize, stream)
             return
-        count = min(nbytes // BYTES_PER_LANE, self._most_lanes) or 1
+        count = min(nbytes // PIECE, self._most_lanes) or 1
         while len(self._owned) < count:
             self._add_lane()
         status = lib.pc_transfer(
@@ -57,7 +59,7 @@ class Transfers:
         self._owned.clear()
 
 
-def _is_pinned(host: int, nbytes: int) -> bool:
+def _is_one_allocation(host: int, nbytes: int) -> bool:
     found = lib.pc_locate(host)
     inside = found.start <= host and host + nbytes <= found.start + found.bytes
     return bool(found.memory_type == lib.CU_MEMORYTYPE_HOST and inside)

@@ -46,7 +46,7 @@ def conform(problem: Problem[Any], order: Sequence[int] | None = None) -> Rewrit
         problem,
         {slot: Tensor.dense(t.shape, dtype, order or t.order) for slot, t in tensors.items()},
     )
-    if any(problem.addends):
+    if problem.has_epilogue:
         wanted = wanted.plain()
     return Rewrite(wanted) if wanted != problem else None
 

@@ -1,6 +1,7 @@
 """cudnnConvolutionForward, BackwardData, BackwardFilter and BackwardBias."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.owner import Owned
@@ -9,9 +10,9 @@ from pycudnn.engines import Target, cudnn
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA, WORKSPACE, Address
 from pycudnn.errors import CudnnError
-from pycudnn.problems.convolution import ALGORITHMS, Convolution, shared_layout, slots
+from pycudnn.problems.convolution import ALGORITHMS, TRANSFORMS, Convolution, shared_layout, slots
 from pycudnn.problems.dtypes import HALVES, accumulator
-from pycudnn.problems.plan import Answer, Plan, Problem, Refusal
+from pycudnn.problems.plan import Answer, Plan, Problem, Refusal, Rewrite
 from pycudnn.problems.reduction import Reduction
 from pycudnn.problems.tensor import Tensor, axis_order
 
@@ -91,8 +92,8 @@ class _Call:
         convolution = self._convolution()
         suggested = self._suggested(convolution)
         named = self._problem.params.algorithm
-        # Transforms spread one NaN over a whole tile or image, so they run only when named.
-        direct = [name for name in suggested if not name.startswith(("fft", "winograd"))]
+        # Transforms round more than a direct sum does, so they run only when named.
+        direct = [name for name in suggested if name not in TRANSFORMS]
         for name in [named] if named else direct:
             if self._target.settings.deterministic and not suggested.get(name):
                 yield name, Refusal("it is not known to be deterministic")
@@ -123,12 +124,15 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
     conformed = cudnn.conform(problem, even=True, scales=True, mixes=False, most_batch=65535)
     if not isinstance(conformed, Problem):
         return conformed
+    transforms = problem.params.algorithm in TRANSFORMS
+    if transforms and problem != problem.plain():
+        return Rewrite(problem.plain())
     reasons = []
     for name, answer in _Call(conformed, target).answers():
         if isinstance(answer, Plan):
-            return answer
+            return replace(answer, spreads_nan=transforms)
         reasons.append(f"{name}: {answer.reason}")
-    return Refusal("; ".join(reasons) or "cuDNN offers no algorithm")
+    return cudnn.channels_first(problem, Refusal("; ".join(reasons) or "cuDNN offers no algorithm"))
 
 
 def plan_bias(problem: Problem[Reduction], target: Target) -> Answer:

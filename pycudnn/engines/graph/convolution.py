@@ -46,6 +46,16 @@ def _operation(problem: Problem[Convolution]) -> Descriptor:
     )
 
 
+def _winograd_pays(problem: Problem[Convolution]) -> bool:
+    """Winograd's method rounds some ten times more than a direct sum, and its result must be
+    checked for NaN. That is worth it only for large float32 problems, which it runs up to three
+    times as fast.
+    """
+    _, w, y = map(problem.tensor, slots(problem))
+    plain = problem.scaling == "none" and not problem.params.exact_in_tf32
+    return plain and w.dtype == "float32" and y.size * (w.size // w.shape[0]) >= 2**30
+
+
 def plan(problem: Problem[Convolution], target: Target) -> Answer:
     geometry = problem.params
     if geometry.algorithm:
@@ -62,7 +72,9 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
     if not isinstance(conformed, Problem):
         return conformed
     tf32 = target.settings.tf32 or geometry.exact_in_tf32
-    answer = Search([_operation(conformed)], problem, target, tf32).first()
-    if isinstance(answer, Refusal) and problem.output.dtype != problem.tensor(0).dtype:
+    answer = Search([_operation(conformed)], problem, target, tf32, _winograd_pays(problem)).first()
+    if not isinstance(answer, Refusal):
+        return answer
+    if problem.output.dtype != problem.tensor(0).dtype:
         return cudnn.in_float32(problem, inputs_too=True)
-    return answer
+    return cudnn.channels_first(problem, answer)

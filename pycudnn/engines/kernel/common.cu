@@ -2,7 +2,8 @@
 // alone and would cost more time than the kernels do.
 //
 // Defined by source.py: index_t; value_t, the type of the arithmetic; THREADS; WIDTH, the elements
-// that a thread moves at once; SCALING; and INPUTS(X), with X(name, operand, slot, type, access).
+// that a thread moves at once; SCALING; OPERANDS; INPUTS(X), with X(name, operand, slot, type,
+// access); and perhaps ACTIVATION, an expression of x and coef that every store applies last.
 
 typedef signed char int8;
 typedef short int16;
@@ -18,6 +19,10 @@ struct float16 { uint16 bits; };
 struct bfloat16 { uint16 bits; };
 typedef INDEX index_t;
 typedef VALUE value_t;
+
+#if __CUDA_ARCH__ < 700
+#define __grid_constant__
+#endif
 
 #define INFINITY __uint_as_float(0x7f800000)
 #define NAN __uint_as_float(0x7fc00000)
@@ -138,7 +143,11 @@ template <class V> auto scaled(V value, const Call &call)
         return value;
 }
 
-// Stores results, plus beta times what was there. With a beta of 0 that is never read.
+#ifdef ACTIVATION
+inline value_t activate(value_t x, value_t coef);
+#endif
+
+// Stores results, plus beta times what was there, which with a beta of 0 is never read.
 template <class T, Access ACCESS, class V>
 void store(char *base, index_t offset, index_t step, int count, V (&values)[WIDTH], const Call &call)
 {
@@ -150,6 +159,11 @@ void store(char *base, index_t offset, index_t step, int count, V (&values)[WIDT
                 values[lane] += V(call.scalars[1]) * widen(old.lanes[lane]);
         }
     }
+#ifdef ACTIVATION
+#pragma unroll
+    for (int lane = 0; lane < WIDTH; lane++)
+        values[lane] = activate(values[lane], call.scalars[2]);
+#endif
     T *first = (T *)base + offset;
     Words<T> result;
 #pragma unroll

@@ -6,11 +6,11 @@ from typing import Any
 
 from pycudnn.engines import Target
 from pycudnn.engines.kernel import source
+from pycudnn.engines.kernel.formulas import ACTIVATIONS
 from pycudnn.engines.kernel.source import THREADS, Axis, Operand, Packing, ceil_div
 from pycudnn.problems.plan import Plan, Problem, Scaling
 
 _TILE = 64
-_LIBRARY = ("elementwise.cu",)
 
 
 def _transposed(inputs: Sequence[Operand], axes: Sequence[Axis]) -> tuple[int, int] | None:
@@ -30,6 +30,7 @@ def map_plan(
     result: str,
     value: str,
     scaling: Scaling = "none",
+    activation: str | None = None,
 ) -> Plan:
     """Stores `result`, a C++ expression of the inputs' names, in which value_t is `value`.
 
@@ -68,15 +69,19 @@ def map_plan(
     defines = source.common_defines(operands, len(inputs), packing, value, scaling, out.size) | own
     defines |= {"RANK": len(axes), "RESULT": result, "OUT_SLOT": output.slot}
     defines |= {"OUT_TYPE": out.dtype, "OUT_ACCESS": packing.access[-1]}
-    return source.kernel_plan(target, _LIBRARY, defines, geometry, (blocks, 1))
+    if activation:
+        defines["ACTIVATION"] = ACTIVATIONS[activation][0]
+    return source.kernel_plan(target, ("elementwise.cu",), defines, geometry, (blocks, 1))
 
 
 def problem_plan(
     problem: Problem[Any], target: Target, inputs: Sequence[Operand], result: str, value: str
 ) -> Plan:
-    """`map_plan` for a problem's one output, with its scaling and its addends."""
+    """`map_plan` for a problem's one output, with its scaling and its epilogue."""
     first = len(problem.inputs)
     addends = [Operand(f"addend{s}", s, t) for s, t in enumerate(problem.addends, first) if t]
     total = " + ".join([f"scaled({result}, call)", *(addend.name for addend in addends)])
     output = Operand("out", problem.output_slots[0], problem.output)
-    return map_plan(target, [*inputs, *addends], output, total, value, problem.scaling)
+    return map_plan(
+        target, [*inputs, *addends], output, total, value, problem.scaling, problem.activation
+    )

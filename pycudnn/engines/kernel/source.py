@@ -149,7 +149,7 @@ def kernel_plan(
     """`geometry` holds the fields of the last template's struct Geometry, which are all int64."""
     lines = [f"#define {name} {value}" for name, value in defines.items()]
     check = f'static_assert(sizeof(Geometry) == {8 * len(geometry)}, "Python gives other fields");'
-    source = "\n".join([*lines, *map(_template, ("common.cu", *templates)), check])
+    source = "\n".join([*lines, *map(_template, ("common.cu", "math.cu", *templates)), check])
     queue = target.gpu_queue
     function = queue.gpu.load_kernel(source)
     fields = ffi.new("int64_t[]", list(geometry))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pycudnn.device.host import array_at
 from pycudnn.engines import Engine, Target
+from pycudnn.engines.reference.formulas import ACTIVATIONS
 from pycudnn.problems.dtypes import FLOATS
 from pycudnn.problems.plan import Plan, Problem
 
@@ -47,6 +48,8 @@ def engine(compute: Callable[..., Any]) -> Engine:
                                 value = value + _wide(arrays[addend])
                         if problem.scaling != "none" and beta:
                             value = value + beta * _wide(arrays[slot])
+                        if problem.activation:
+                            value = ACTIVATIONS[problem.activation][0](value, own[0])
                     arrays[slot][...] = np.asarray(value).astype(arrays[slot].dtype)
 
         return Plan(launch, "numpy")

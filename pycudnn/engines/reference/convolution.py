@@ -21,7 +21,7 @@ def _taps(problem: Problem[Convolution]) -> Iterator[tuple[Any, Any]]:
 
 
 @engine
-def plan(problem: Problem[Convolution], first: Array, second: Array) -> Array:
+def plan(problem: Problem[Convolution], first: Array, second: Array, *coef: float) -> Array:
     geometry = problem.params
     x_shape, w_shape, y_shape = (problem.tensor(slot).shape for slot in slots(problem))
     pairs = list(zip(x_shape[2:], geometry.padding))

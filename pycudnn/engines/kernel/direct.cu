@@ -1,0 +1,99 @@
+// Convolution and its gradients by their definition, with a thread for each element of the result.
+// The operands are x, w and y, with three spatial axes, and one of them is the result.
+//
+// Defined by convolution.py: DIRECTION; TYPE; X_SLOT, W_SLOT and Y_SLOT; and REPAIR, with which it
+// computes only the elements of an existing result that are not finite.
+
+enum Direction { FORWARD, BACKWARD_DATA, BACKWARD_FILTER };
+
+struct Array {
+    int64 sizes[5], strides[5];
+};
+
+struct Geometry {
+    Array x, w, y;
+    int64 stride[3], before[3], dilation[3];
+    int64 flip, group_outputs;
+    Divisor sizes[5]; // The result's axes from the fastest, and below, which axis each is.
+    int64 axes[5];
+    int64 count;
+};
+
+template <int SLOT> TYPE *element(const Call &call, const Array &array, const int64 (&at)[5])
+{
+    int64 offset = 0;
+#pragma unroll
+    for (int axis = 0; axis < 5; axis++)
+        offset += at[axis] * array.strides[axis];
+    return (TYPE *)call.pointers[SLOT] + offset;
+}
+
+// The sum for the element `own`. The outer loop is over a channel or the batch, and the inner
+// ones over the taps or, for the filter gradient, the positions of y.
+__noinline__ value_t total(const Call &call, const Geometry &g, const int64 (&own)[5])
+{
+    const int64 *extent = (DIRECTION == BACKWARD_FILTER ? g.y : g.w).sizes + 2;
+    int64 inputs = g.w.sizes[1], i[3];
+    int64 outer = DIRECTION == FORWARD ? inputs : DIRECTION == BACKWARD_DATA ? g.group_outputs : g.y.sizes[0];
+    double sum = 0;
+    for (int64 o = 0; o < outer && sum == sum; o++)
+        for (i[0] = 0; i[0] < extent[0]; i[0]++)
+            for (i[1] = 0; i[1] < extent[1]; i[1]++)
+                for (i[2] = 0; i[2] < extent[2]; i[2]++) {
+                    int64 n = DIRECTION == BACKWARD_FILTER ? o : own[0];
+                    int64 k = DIRECTION == BACKWARD_DATA ? own[1] / inputs * outer + o
+                                                         : own[DIRECTION == FORWARD];
+                    int64 c = DIRECTION == FORWARD ? o : own[1] % inputs;
+                    int64 x[5] = {n, k / g.group_outputs * inputs + c}, w[5] = {k, c}, y[5] = {n, k};
+                    bool inside = true;
+#pragma unroll
+                    for (int a = 0; a < 3; a++) {
+                        w[2 + a] = DIRECTION == BACKWARD_FILTER ? own[2 + a] : i[a];
+                        int64 tap = g.flip ? g.w.sizes[2 + a] - 1 - w[2 + a] : w[2 + a];
+                        int64 shift = tap * g.dilation[a] - g.before[a];
+                        y[2 + a] = DIRECTION == FORWARD         ? own[2 + a]
+                                   : DIRECTION == BACKWARD_DATA ? (own[2 + a] - shift) / g.stride[a]
+                                                                : i[a];
+                        x[2 + a] = y[2 + a] * g.stride[a] + shift;
+                        inside &= DIRECTION == BACKWARD_DATA
+                                      ? x[2 + a] == own[2 + a] && uint64(y[2 + a]) < g.y.sizes[2 + a]
+                                      : uint64(x[2 + a]) < g.x.sizes[2 + a];
+                    }
+                    if (DIRECTION == BACKWARD_DATA && !inside)
+                        continue;
+                    // Padding is zeros, which an infinite factor turns into NaN.
+                    double a = DIRECTION == BACKWARD_DATA ? widen(*element<W_SLOT>(call, g.w, w))
+                               : inside                   ? widen(*element<X_SLOT>(call, g.x, x))
+                                                          : 0;
+                    sum += a * widen(*(DIRECTION == FORWARD ? element<W_SLOT>(call, g.w, w)
+                                                            : element<Y_SLOT>(call, g.y, y)));
+                }
+    return sum;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    run(const __grid_constant__ Call call, const __grid_constant__ Geometry g)
+{
+    constexpr int SLOT = DIRECTION == FORWARD ? Y_SLOT : DIRECTION == BACKWARD_DATA ? X_SLOT : W_SLOT;
+    TYPE *result = (TYPE *)call.pointers[SLOT]; // It is dense.
+    index_t first = index_t(blockIdx.x) * (THREADS * UNROLL) + threadIdx.x;
+    uint32 wanted = 0;
+#pragma unroll
+    for (int u = 0; u < UNROLL; u++) {
+        index_t place = first + u * THREADS;
+        if (place < g.count && !(REPAIR && isfinite(widen(result[place]))))
+            wanted |= 1 << u;
+    }
+    for (index_t place = first; wanted; wanted >>= 1, place += THREADS) {
+        if (!(wanted & 1))
+            continue;
+        int64 own[5];
+        index_t rest = place;
+        for (int i = 0; i < 5; i++) {
+            index_t next = g.sizes[i].divide(rest);
+            own[g.axes[i]] = rest - next * g.sizes[i].value;
+            rest = next;
+        }
+        narrow(result[place], total(call, g, own));
+    }
+}

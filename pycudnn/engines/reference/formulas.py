@@ -1,0 +1,50 @@
+"""Activation functions: each of x and its coefficient, and its derivative, which may also use y."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Formula = Callable[..., Any]
+
+erf: Formula = np.vectorize(math.erf, otypes=[float])
+_erfc: Formula = np.vectorize(math.erfc, otypes=[float])
+
+
+def _sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _normal_cdf(x: Any) -> Any:
+    return _erfc(-x / math.sqrt(2)) / 2
+
+
+ACTIVATIONS: dict[str, tuple[Formula, Formula]] = {
+    "sigmoid": (lambda x, c: _sigmoid(x), lambda x, y, c: y * (1 - y)),
+    "relu": (lambda x, c: np.maximum(x, 0), lambda x, y, c: x > 0),
+    "tanh": (lambda x, c: np.tanh(x), lambda x, y, c: 1 - y * y),
+    "clipped_relu": (lambda x, c: np.clip(x, 0, c), lambda x, y, c: (x > 0) & (x < c)),
+    "elu": (
+        lambda x, c: np.where(x > 0, x, c * np.expm1(x)),
+        lambda x, y, c: np.where(x > 0, 1, c * np.exp(x)),
+    ),
+    "swish": (
+        lambda x, c: x * _sigmoid(c * x),
+        lambda x, y, c: _sigmoid(c * x) * (1 + c * x * _sigmoid(-c * x)),
+    ),
+    "leaky_relu": (lambda x, c: np.where(x > 0, x, c * x), lambda x, y, c: np.where(x > 0, 1, c)),
+    "gelu": (
+        lambda x, c: x * _normal_cdf(x),
+        lambda x, y, c: _normal_cdf(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
+    ),
+    "softplus": (lambda x, c: np.logaddexp(0, c * x) / c, lambda x, y, c: _sigmoid(c * x)),
+    "hard_sigmoid": (
+        lambda x, c: np.clip(c * x + 0.5, 0, 1),
+        lambda x, y, c: np.where(abs(c * x) < 0.5, c, 0),
+    ),
+    "hard_swish": (
+        lambda x, c: x * np.clip(x + 3, 0, 6) / 6,
+        lambda x, y, c: np.where(x <= -3, 0, np.where(x < 3, x / 3 + 0.5, 1)),
+    ),
+}
