@@ -15,6 +15,8 @@ from pycudnn.errors import (
 from pycudnn.handle import Cudnn, Usage
 from pycudnn.problems.activation import ActivationDescriptor
 from pycudnn.problems.descriptors import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
+from pycudnn.problems.pooling import PoolingDescriptor
+from pycudnn.problems.softmax import SoftmaxDescriptor
 from pycudnn.runner.graph import Graph
 from pycudnn.runner.prepare import PlanInfo
 
@@ -36,6 +38,8 @@ __all__ = [
     "NotSupportedError",
     "OutOfMemoryError",
     "PlanInfo",
+    "PoolingDescriptor",
+    "SoftmaxDescriptor",
     "Stream",
     "TensorDescriptor",
     "Usage",

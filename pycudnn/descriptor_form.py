@@ -4,7 +4,10 @@ from typing import Any, overload
 
 from pycudnn.buffer import DeviceBuffer
 from pycudnn.ops import convolution
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.activation import SOFTMAX, SOFTMAX_BACKWARD, ActivationOperations
+from pycudnn.ops.base import Array
+from pycudnn.ops.pooling import POOL, POOL_BACKWARD
+from pycudnn.problems.activation import ActivationDescriptor
 from pycudnn.problems.descriptors import (
     ArrayDescriptor,
     ConvolutionDescriptor,
@@ -13,8 +16,13 @@ from pycudnn.problems.descriptors import (
     expect_descriptor,
 )
 from pycudnn.problems.options import Ints, flag
+from pycudnn.problems.pooling import PoolingDescriptor
+from pycudnn.problems.softmax import SoftmaxDescriptor
 from pycudnn.runner.operands import Described
 
+Layer = PoolingDescriptor | ActivationDescriptor | SoftmaxDescriptor
+
+_LAYERS = (PoolingDescriptor, ActivationDescriptor, SoftmaxDescriptor)
 _DEFAULT = ConvolutionDescriptor()
 
 
@@ -59,11 +67,39 @@ def _short(arguments: tuple[Any, ...], count: int, conv: object, accumulate: obj
     return short
 
 
-class DescriptorForm(Operations):
+def _layer_operands(
+    method: str, arguments: tuple[Any, ...], names: tuple[str, ...], accumulate: object
+) -> tuple[list[Any], float]:
+    """The operands of a call that starts with a Layer, with the output last; and its beta."""
+    if len(arguments) == len(names) and _short(arguments, len(names), None, accumulate):
+        return [*arguments[1:], None], 0.0
+    short = ", ".join(("op", *names[:-1]))
+    arguments, beta = _spelled_out(method, arguments, 2 * len(names) + 1, accumulate, short)
+    return list(map(_described, names, arguments[1::2], arguments[2::2])), beta
+
+
+def _softmax_options(op: SoftmaxDescriptor) -> tuple[object, ...]:
+    return 1, op.algorithm == "log", op.mode == "instance"
+
+
+class DescriptorForm(ActivationOperations):
     """An array with its descriptor's shape is read by index, whatever its strides. Any other must
     be C-contiguous and large enough, and is read as raw memory laid out as the descriptor says.
     """
 
+    @overload
+    def Forward(self, op: Layer, x: Array, /) -> Array: ...
+    @overload
+    def Forward(
+        self,
+        op: Layer,
+        x_desc: TensorDescriptor,
+        x: Array,
+        y_desc: TensorDescriptor,
+        y: Array,
+        /,
+        accumulate: bool = False,
+    ) -> Array: ...
     @overload
     def Forward(
         self, x: Array, w: Array, /, conv: ConvolutionDescriptor | None = None
@@ -82,7 +118,15 @@ class DescriptorForm(Operations):
         accumulate: bool = False,
     ) -> Array: ...
     def Forward(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Array:
-        """Convolves x with w. The long form fills y, or adds to it, and returns it."""
+        """Convolves x with w, or applies `op` to x. A long form fills y, or adds to it."""
+        if arguments and type(arguments[0]) in _LAYERS and conv is None:
+            op = arguments[0]
+            (x, y), beta = _layer_operands("Forward", arguments, ("x", "y"), accumulate)
+            if isinstance(op, ActivationDescriptor):
+                return self.activation(x, op.mode, coef=op.coef, out=y, beta=beta)
+            if isinstance(op, PoolingDescriptor):
+                return self._run(POOL, (x, y), op._options, 1.0, beta)
+            return self._run(SOFTMAX, (x, y), _softmax_options(op), 1.0, beta)
         if _short(arguments, 2, conv, accumulate):
             x, w, conv = (*arguments, conv)[:3]
             return self._run(convolution.CONV, (x, w, None, None, None), (*_options(conv), None))
@@ -92,6 +136,26 @@ class DescriptorForm(Operations):
         return self._run(
             convolution.CONV, (x, w, None, None, y), (*_options(conv), None), 1.0, beta
         )
+
+    def Backward(self, op: Layer, *arguments: Any, accumulate: bool = False) -> Array:
+        """The gradient for x of `Forward(op, ...)`.
+
+        The short form is `(op, y, dy, x)`. The long one, which fills dx or adds to it, is
+        `(op, y_desc, y, dy_desc, dy, x_desc, x, dx_desc, dx)`. Softmax leaves x out of both.
+        """
+        if not isinstance(op, _LAYERS):
+            raise TypeError(
+                "Backward: op must be a pooling, activation or softmax descriptor, "
+                f"not {type(op).__name__}. Convolution has BackwardData and BackwardFilter"
+            )
+        names = ("y", "dy", "dx") if isinstance(op, SoftmaxDescriptor) else ("y", "dy", "x", "dx")
+        operands, beta = _layer_operands("Backward", (op, *arguments), names, accumulate)
+        if isinstance(op, SoftmaxDescriptor):
+            return self._run(SOFTMAX_BACKWARD, operands, _softmax_options(op), 1.0, beta)
+        y, dy, x, dx = operands
+        if isinstance(op, ActivationDescriptor):
+            return self.activation_backward(x, y, dy, op.mode, coef=op.coef, out=dx, beta=beta)
+        return self._run(POOL_BACKWARD, (x, y, dy, dx), op._options, 1.0, beta)
 
     @overload
     def BackwardData(

@@ -16,6 +16,9 @@ from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
 from pycudnn.ops.dense import DenseOperations
+from pycudnn.ops.pointwise import PointwiseOperations
+from pycudnn.ops.pooling import PoolingOperations
+from pycudnn.ops.reduction import ReductionOperations
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
 from pycudnn.problems.options import Ints, choice, flag, integer
@@ -47,7 +50,15 @@ class Usage:
     loans: int
 
 
-class Cudnn(DescriptorForm, ConvolutionOperations, CopyOperations, DenseOperations):
+class Cudnn(
+    DescriptorForm,
+    ConvolutionOperations,
+    CopyOperations,
+    DenseOperations,
+    PointwiseOperations,
+    PoolingOperations,
+    ReductionOperations,
+):
     """A handle: one device, one stream at a time, a memory pool and a plan cache.
 
     Threads may share it. Use it in a `with` statement, or call `close`.

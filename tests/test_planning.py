@@ -82,6 +82,18 @@ def test_kernels_compile(dtype, architecture):
         assert {image[:4] for image in kernels} == {b"\x7fELF"}
 
 
+@pytest.mark.parametrize("architecture", [80, 90])
+def test_the_direct_convolution_compiles(architecture):
+    x, w = Tensor.dense((2, 4, 8), "bfloat16"), Tensor.dense((4, 4, 3), "bfloat16")
+    for op, tensors, given in [
+        (convolution.CONV, (x, w, None, x, None), (*options(), "gelu")),
+        (convolution.BACKWARD_DATA, (w, x, None), (x.shape, *options())),
+        (convolution.BACKWARD_FILTER, (x, x, None), (w.shape, *options())),
+    ]:
+        info, kernels = plan(op, tensors, given, "none", architecture, engine="kernel")
+        assert (info.algorithm, kernels[0][:4]) == ("direct", b"\x7fELF")
+
+
 def test_a_gpu_newer_than_nvrtc_gets_ptx():
     assert b".entry run" in compile_kernel('extern "C" __global__ void run() {}', 990)
 

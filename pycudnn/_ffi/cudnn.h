@@ -217,3 +217,83 @@ int cudnnConvolutionBackwardFilter(
     const void *beta, uintptr_t dw_desc, uintptr_t dw);
 int cudnnConvolutionBackwardBias(uintptr_t handle, const void *alpha, uintptr_t dy_desc,
                                  uintptr_t dy, const void *beta, uintptr_t db_desc, uintptr_t db);
+
+/* The classic API: pooling, activations, softmax, reductions and pointwise operations. */
+
+enum {
+    CUDNN_PROPAGATE_NAN = 1,
+    CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING = 1,
+    CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING = 2,
+    CUDNN_POOLING_MAX_DETERMINISTIC = 3,
+    CUDNN_ACTIVATION_SIGMOID = 0,
+    CUDNN_ACTIVATION_RELU = 1,
+    CUDNN_ACTIVATION_TANH = 2,
+    CUDNN_ACTIVATION_CLIPPED_RELU = 3,
+    CUDNN_ACTIVATION_ELU = 4,
+    CUDNN_ACTIVATION_SWISH = 6,
+    CUDNN_SOFTMAX_ACCURATE = 1,
+    CUDNN_SOFTMAX_LOG = 2,
+    CUDNN_SOFTMAX_MODE_CHANNEL = 1,
+    CUDNN_REDUCE_TENSOR_ADD = 0,
+    CUDNN_REDUCE_TENSOR_MUL = 1,
+    CUDNN_REDUCE_TENSOR_MIN = 2,
+    CUDNN_REDUCE_TENSOR_MAX = 3,
+    CUDNN_REDUCE_TENSOR_AMAX = 4,
+    CUDNN_REDUCE_TENSOR_AVG = 5,
+    CUDNN_REDUCE_TENSOR_NORM1 = 6,
+    CUDNN_REDUCE_TENSOR_NORM2 = 7,
+    CUDNN_REDUCE_TENSOR_NO_INDICES = 0,
+    CUDNN_32BIT_INDICES = 0,
+    CUDNN_OP_TENSOR_ADD = 0,
+    CUDNN_OP_TENSOR_MUL = 1,
+    CUDNN_OP_TENSOR_MIN = 2,
+    CUDNN_OP_TENSOR_MAX = 3,
+    CUDNN_OP_TENSOR_SQRT = 4
+};
+
+int cudnnCreatePoolingDescriptor(uintptr_t *descriptor);
+int cudnnDestroyPoolingDescriptor(uintptr_t descriptor);
+int cudnnSetPoolingNdDescriptor(uintptr_t descriptor, int mode, int nan, int rank,
+                                const int *window, const int *padding, const int *stride);
+int cudnnPoolingForward(uintptr_t handle, uintptr_t pooling, const void *alpha, uintptr_t x_desc,
+                        uintptr_t x, const void *beta, uintptr_t y_desc, uintptr_t y);
+int cudnnPoolingBackward(uintptr_t handle, uintptr_t pooling, const void *alpha, uintptr_t y_desc,
+                         uintptr_t y, uintptr_t dy_desc, uintptr_t dy, uintptr_t x_desc,
+                         uintptr_t x, const void *beta, uintptr_t dx_desc, uintptr_t dx);
+
+int cudnnCreateActivationDescriptor(uintptr_t *descriptor);
+int cudnnDestroyActivationDescriptor(uintptr_t descriptor);
+int cudnnSetActivationDescriptor(uintptr_t descriptor, int mode, int nan, double coef);
+int cudnnSetActivationDescriptorSwishBeta(uintptr_t descriptor, double beta);
+int cudnnActivationForward(uintptr_t handle, uintptr_t activation, const void *alpha,
+                           uintptr_t x_desc, uintptr_t x, const void *beta, uintptr_t y_desc,
+                           uintptr_t y);
+int cudnnActivationBackward(uintptr_t handle, uintptr_t activation, const void *alpha,
+                            uintptr_t y_desc, uintptr_t y, uintptr_t dy_desc, uintptr_t dy,
+                            uintptr_t x_desc, uintptr_t x, const void *beta, uintptr_t dx_desc,
+                            uintptr_t dx);
+
+int cudnnSoftmaxForward(uintptr_t handle, int algorithm, int mode, const void *alpha,
+                        uintptr_t x_desc, uintptr_t x, const void *beta, uintptr_t y_desc,
+                        uintptr_t y);
+int cudnnSoftmaxBackward(uintptr_t handle, int algorithm, int mode, const void *alpha,
+                         uintptr_t y_desc, uintptr_t y, uintptr_t dy_desc, uintptr_t dy,
+                         const void *beta, uintptr_t dx_desc, uintptr_t dx);
+
+int cudnnCreateReduceTensorDescriptor(uintptr_t *descriptor);
+int cudnnDestroyReduceTensorDescriptor(uintptr_t descriptor);
+int cudnnSetReduceTensorDescriptor(uintptr_t descriptor, int op, int dtype, int nan, int indices,
+                                   int index_type);
+int cudnnGetReductionWorkspaceSize(uintptr_t handle, uintptr_t reduction, uintptr_t x_desc,
+                                   uintptr_t y_desc, size_t *bytes);
+int cudnnReduceTensor(uintptr_t handle, uintptr_t reduction, uintptr_t indices,
+                      size_t index_bytes, uintptr_t workspace, size_t workspace_bytes,
+                      const void *alpha, uintptr_t x_desc, uintptr_t x, const void *beta,
+                      uintptr_t y_desc, uintptr_t y);
+
+int cudnnCreateOpTensorDescriptor(uintptr_t *descriptor);
+int cudnnDestroyOpTensorDescriptor(uintptr_t descriptor);
+int cudnnSetOpTensorDescriptor(uintptr_t descriptor, int op, int dtype, int nan);
+int cudnnOpTensor(uintptr_t handle, uintptr_t op, const void *a_factor, uintptr_t a_desc,
+                  uintptr_t a, const void *b_factor, uintptr_t b_desc, uintptr_t b,
+                  const void *beta, uintptr_t c_desc, uintptr_t c);

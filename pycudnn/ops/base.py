@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from pycudnn.engines import Engine
+
 Array = Any
 """A NumPy array, a list, a DeviceBuffer, or any array with DLPack or the CUDA array interface.
 
@@ -15,6 +17,11 @@ class Operations:
     """A family's methods hold no state. They hand their arguments to the runner."""
 
     _run: Callable[..., Any]
+
+
+def kernel_first(kernel: Engine, classic: Engine, reference: Engine) -> dict[str, Engine]:
+    """The engines of an operation that our kernels run at least as fast as cuDNN does."""
+    return {"kernel": kernel, "classic": classic, "reference": reference}
 
 
 def several(method: str, out: object, count: int) -> tuple[Any, ...]:

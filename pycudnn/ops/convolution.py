@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from pycudnn.engines import Engine, Target
 from pycudnn.engines.classic import convolution as classic
 from pycudnn.engines.graph import convolution as graph
 from pycudnn.engines.kernel import convolution as kernel
@@ -12,27 +11,14 @@ from pycudnn.engines.reference import reduction as reference_reduction
 from pycudnn.ops.base import Array, Operations
 from pycudnn.problems import convolution
 from pycudnn.problems.activation import ActivationDescriptor, ActivationMode, fused
-from pycudnn.problems.convolution import Convolution, ConvolutionMode
+from pycudnn.problems.convolution import ConvolutionMode
 from pycudnn.problems.options import Ints, Padding
-from pycudnn.problems.plan import Answer, Plan, Problem
+from pycudnn.runner.adapters import repairing
 from pycudnn.runner.operation import Operation
 
-
-def _guarded(engine: Engine) -> Engine:
-    """Holds an engine to NumPy's rule for NaN, even where it uses Winograd's method or an FFT."""
-
-    def plan(problem: Problem[Convolution], target: Target) -> Answer:
-        answer = engine(problem, target)
-        if isinstance(answer, Plan) and answer.spreads_nan:
-            return kernel.repaired(answer, problem, target)
-        return answer
-
-    return plan
-
-
 _ENGINES = {
-    "graph": _guarded(graph.plan),
-    "classic": _guarded(classic.plan),
+    "graph": repairing(graph.plan, kernel.repair),
+    "classic": repairing(classic.plan, kernel.repair),
     "kernel": kernel.plan,
     "reference": reference.plan,
 }
@@ -56,9 +42,9 @@ BACKWARD_BIAS = Operation(
     ("dy",),
     convolution.check_backward_bias,
     {
-        "kernel": kernel_reduction.plan,
+        "kernel": kernel_reduction.forward,
         "classic": classic.plan_bias,
-        "reference": reference_reduction.plan,
+        "reference": reference_reduction.forward,
     },
 )
 _TRANSPOSE = replace(

@@ -261,5 +261,6 @@ def check_backward_bias(dy: Tensor, db_shape: Shape | None) -> Problem[Reduction
     if not 2 <= dy.rank <= 5:
         raise ValueError(f"dy is {dy.shape}, but must be (N, K) and up to three spatial axes")
     spread = (1, dy.shape[1]) + (1,) * (dy.rank - 2)
-    problem = Problem((dy,), (Tensor.dense(spread, dtype),), Reduction("sum"))
+    total = Reduction("sum", (0, *range(2, dy.rank)))
+    problem = Problem((dy,), (Tensor.dense(spread, dtype),), total)
     return replace(problem, result_shapes=(spread if db_shape == spread else (dy.shape[1],),))

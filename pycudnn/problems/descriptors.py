@@ -7,7 +7,7 @@ from pycudnn.problems import convolution
 from pycudnn.problems.convolution import ConvolutionMode
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import ITEMSIZE, dtype_name, public_dtype
-from pycudnn.problems.options import Ints, Padding, Pairs, shape_option
+from pycudnn.problems.options import Ints, Padding, Pairs, expect_one_rank, shape_option
 from pycudnn.problems.tensor import Layout, Shape, Tensor, within_limits
 
 
@@ -134,12 +134,7 @@ class ConvolutionDescriptor:
         mode: ConvolutionMode = "cross_correlation",
     ) -> None:
         options = convolution.Options.check(stride, padding, dilation, groups, mode)
-        ranks = {len(each) for each in options[:3] if isinstance(each, tuple)}
-        if len(ranks) > 1 or not ranks <= {1, 2, 3}:
-            raise ValueError(
-                f"stride {stride}, padding {padding} and dilation {dilation} must agree on one, "
-                "two or three spatial axes"
-            )
+        expect_one_rank(options._asdict())
         vars(self).update(options._asdict(), _options=(*options, None))
 
     def output(self, x_desc: TensorDescriptor, w_desc: FilterDescriptor) -> TensorDescriptor:

@@ -1,7 +1,7 @@
 """Checks of the arguments that operations have in common."""
 
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
@@ -91,6 +91,23 @@ def axis_option(value: Any, rank: int) -> int:
     if not -rank <= axis < rank:
         raise ValueError(f"axis is {axis}, which is out of range for rank {rank}")
     return axis % rank
+
+
+def axes_option(value: Any, rank: int) -> Shape:
+    """An axis or several, in rising order."""
+    axes = [axis_option(axis, rank) for axis in (value if is_sequence(value) else [value])]
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"axis is {value}, which names an axis twice")
+    return tuple(sorted(axes))
+
+
+def expect_one_rank(checked: Mapping[str, object]) -> None:
+    """The options that have an entry for each axis must agree on how many there are."""
+    listed = {name: value for name, value in checked.items() if isinstance(value, tuple)}
+    ranks = set(map(len, listed.values()))
+    if len(ranks) > 1 or not ranks <= {1, 2, 3}:
+        given = " and ".join(f"{name} {value}" for name, value in listed.items())
+        raise ValueError(f"{given} must agree on one, two or three spatial axes")
 
 
 def layout_option(value: object) -> Layout:

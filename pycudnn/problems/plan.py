@@ -107,7 +107,7 @@ class Plan:
         workspace: the bytes that the engine asked for, which `workspace_limit` bounds.
         temporaries: the bytes that adapters keep their copies in.
         copies: the slot of each operand that is copied, and the reason.
-        spreads_nan: one NaN or infinity may reach results that do not depend on it.
+        needs_repair: it may get NaN or infinity wrong, so another pass must go over its result.
     """
 
     launch: Launch
@@ -115,7 +115,7 @@ class Plan:
     workspace: int = 0
     temporaries: int = 0
     copies: tuple[tuple[int, str], ...] = ()
-    spreads_nan: bool = False
+    needs_repair: bool = False
 
     @property
     def scratch(self) -> int:

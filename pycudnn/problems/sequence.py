@@ -52,3 +52,14 @@ class Steps:
         workspace = max((plan.workspace for plan, _, _ in self._steps), default=0)
         scratch = self._reserved + max((plan.scratch for plan, _, _ in self._steps), default=0)
         return Plan(launch, algorithm, workspace, scratch - workspace, tuple(dict.fromkeys(copies)))
+
+
+def in_turn(plans: Sequence[Plan], algorithm: str) -> Plan:
+    """Plans that all take the very same pointers, one after another."""
+    launches = [plan.launch for plan in plans]
+
+    def launch(pointers: list[int], scalars: Sequence[float]) -> None:
+        for each in launches:
+            each(pointers, scalars)
+
+    return Plan(launch, algorithm, max((plan.workspace for plan in plans), default=0))

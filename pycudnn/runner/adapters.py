@@ -1,5 +1,6 @@
 """Carries out what engines ask for: packing, casting, padding, scaling and splitting."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,8 @@ from pycudnn.engines.kernel import copy as kernel_copy
 from pycudnn.engines.reference import copy as reference_copy
 from pycudnn.errors import NotSupportedError
 from pycudnn.problems.copy import Copy
-from pycudnn.problems.plan import UNSCALED, Plan, Problem, Refusal, Rewrite, Split
-from pycudnn.problems.sequence import Place, Steps
+from pycudnn.problems.plan import UNSCALED, Answer, Plan, Problem, Refusal, Rewrite, Split
+from pycudnn.problems.sequence import Place, Steps, in_turn
 from pycudnn.problems.tensor import Tensor
 
 COPY_ENGINES: dict[str, Engine] = {"kernel": kernel_copy.plan, "reference": reference_copy.plan}
@@ -35,6 +36,18 @@ def plan_with(engine: Engine, problem: Problem[Any], target: Target) -> Plan | R
     if isinstance(answer, Split):
         return _in_pieces(engine, problem, answer, target)
     return answer
+
+
+def repairing(engine: Engine, repair: Callable[[Problem[Any], Target], Plan]) -> Engine:
+    """The engine, with `repair` after each of its plans that needs one."""
+
+    def plan(problem: Problem[Any], target: Target) -> Answer:
+        answer = engine(problem, target)
+        if isinstance(answer, Plan) and answer.needs_repair:
+            return in_turn([answer, repair(problem, target)], answer.algorithm)
+        return answer
+
+    return plan
 
 
 class _Copies(Steps):

@@ -11,7 +11,7 @@ from pycudnn.engines.cudnn import DATA_TYPES
 from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.plan import SCRATCH, Plan, Problem, Refusal, Rewrite, stand_ins
-from pycudnn.problems.tensor import Tensor
+from pycudnn.problems.tensor import Shape, Tensor, merge_axes
 
 
 def descriptor(kind: str, *fields: object, setter: str = "") -> Owned:
@@ -42,10 +42,16 @@ def conform(problem: Problem[Any], order: Sequence[int] | None = None) -> Rewrit
     widen = len(dtypes) > 1 or "bfloat16" in dtypes
     widen |= problem.scaling == "general" and problem.output.dtype in HALVES
     dtype = ("float64" if "float64" in dtypes else "float32") if widen else problem.output.dtype
-    wanted = stand_ins(
-        problem,
-        {slot: Tensor.dense(t.shape, dtype, order or t.order) for slot, t in tensors.items()},
-    )
+
+    def dense(tensor: Tensor) -> Tensor:
+        # An operand of lower rank lines up with the last axes, as in broadcasting.
+        own = order or tensor.order
+        missing = len(own) - tensor.rank
+        return Tensor.dense(
+            tensor.shape, dtype, [axis - missing for axis in own if axis >= missing]
+        )
+
+    wanted = stand_ins(problem, {slot: dense(tensor) for slot, tensor in tensors.items()})
     if problem.has_epilogue:
         wanted = wanted.plain()
     return Rewrite(wanted) if wanted != problem else None
@@ -104,3 +110,25 @@ def operand(
     """The descriptor and the address that stand for one tensor among a call's arguments."""
     tensor = tensor or problem.tensor(slot)
     return tensor_descriptor(tensor), Address(slot)
+
+
+def merged_axes(
+    problem: Problem[Any], slots: Sequence[int], largest: Tensor
+) -> list[tuple[int, Shape]]:
+    """The fewest axes that describe tensors which broadcast to `largest`, in its order."""
+    spread = [problem.tensor(s).broadcast(largest.shape).transposed(largest.order) for s in slots]
+    return merge_axes(spread[0].shape, [tensor.strides for tensor in spread])
+
+
+def merged_operands(
+    problem: Problem[Any], slots: Sequence[int], largest: Tensor
+) -> list[tuple[Owned, Address]]:
+    """`operand` for each slot, under `merged_axes`. A broadcast axis has size 1."""
+    axes = merged_axes(problem, slots, largest)
+    operands = []
+    for place, slot in enumerate(slots):
+        shape = [1] * (4 - len(axes)) + [size if steps[place] else 1 for size, steps in axes]
+        strides = [0] * (4 - len(axes)) + [steps[place] for _, steps in axes]
+        order = Tensor(tuple(shape), tuple(strides), largest.dtype).order
+        operands.append(operand(problem, slot, Tensor.dense(shape, largest.dtype, order)))
+    return operands

@@ -130,7 +130,7 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
     reasons = []
     for name, answer in _Call(conformed, target).answers():
         if isinstance(answer, Plan):
-            return replace(answer, spreads_nan=transforms)
+            return replace(answer, needs_repair=transforms)
         reasons.append(f"{name}: {answer.reason}")
     return cudnn.channels_first(problem, Refusal("; ".join(reasons) or "cuDNN offers no algorithm"))
 

@@ -92,7 +92,7 @@ class Search:
                 continue
             winograd = bool(notes & _WINOGRAD)
             algorithm = f"engine {engine.integer('global_index')}" + " (Winograd)" * winograd
-            yield Plan(self._launch(plan), algorithm, workspace, spreads_nan=winograd)
+            yield Plan(self._launch(plan), algorithm, workspace, needs_repair=winograd)
 
     def first(self) -> Plan | Refusal:
         if plan := next(self.plans(), None):

@@ -18,6 +18,7 @@ typedef double float64;
 struct float16 { uint16 bits; };
 struct bfloat16 { uint16 bits; };
 typedef INDEX index_t;
+typedef UNSIGNED_INDEX unsigned_t;
 typedef VALUE value_t;
 
 #if __CUDA_ARCH__ < 700
@@ -196,7 +197,10 @@ struct Inputs {
     }
 };
 
-// Gives one lane of each input its name, for the expressions that Python supplies.
+// Gives one lane of each input its name, for the expressions that Python supplies. NAMES may add more.
 #define NAME_ONE(name, operand, slot, type, access) \
     [[maybe_unused]] const auto name = widen(inputs.name.lanes[lane]);
-#define NAME_INPUTS INPUTS(NAME_ONE)
+#ifndef NAMES
+#define NAMES
+#endif
+#define NAME_INPUTS INPUTS(NAME_ONE) NAMES

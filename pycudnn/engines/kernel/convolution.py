@@ -1,8 +1,5 @@
 """Convolution by its definition: slow, but exact in what it reads, and with no workspace."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 from pycudnn.engines import Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.source import THREADS, Operand, Packing, ceil_div
@@ -54,12 +51,6 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
     return _direct(problem, target, repair=False)
 
 
-def repaired(inner: Plan, problem: Problem[Convolution], target: Target) -> Plan:
-    """Follows a plan that spreads NaN and infinity with a pass that recomputes such elements."""
-    first, second = inner.launch, _direct(problem, target, repair=True).launch
-
-    def launch(pointers: list[int], scalars: Sequence[float]) -> None:
-        first(pointers, scalars)
-        second(pointers, scalars)
-
-    return replace(inner, launch=launch, spreads_nan=False)
+def repair(problem: Problem[Convolution], target: Target) -> Plan:
+    """Recomputes what is not finite, since a transform spreads NaN over a whole tile or image."""
+    return _direct(problem, target, repair=True)

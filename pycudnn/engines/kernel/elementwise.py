@@ -31,10 +31,11 @@ def map_plan(
     value: str,
     scaling: Scaling = "none",
     activation: str | None = None,
+    names: str = "",
 ) -> Plan:
     """Stores `result`, a C++ expression of the inputs' names, in which value_t is `value`.
 
-    The expression applies alpha itself, through `scaled`.
+    The expression applies alpha itself, through `scaled`. `names` declares more for it to use.
     """
     operands, out = [*inputs, output], output.tensor
     axes = source.fastest_first(out.shape, operands, out.order)
@@ -67,7 +68,7 @@ def map_plan(
         blocks = ceil_div(packs, THREADS * unroll)
         own = {"UNROLL": unroll, "TAIL": int(packing.tail)}
     defines = source.common_defines(operands, len(inputs), packing, value, scaling, out.size) | own
-    defines |= {"RANK": len(axes), "RESULT": result, "OUT_SLOT": output.slot}
+    defines |= {"RANK": len(axes), "RESULT": result, "NAMES": names, "OUT_SLOT": output.slot}
     defines |= {"OUT_TYPE": out.dtype, "OUT_ACCESS": packing.access[-1]}
     if activation:
         defines["ACTIVATION"] = ACTIVATIONS[activation][0]
@@ -75,7 +76,12 @@ def map_plan(
 
 
 def problem_plan(
-    problem: Problem[Any], target: Target, inputs: Sequence[Operand], result: str, value: str
+    problem: Problem[Any],
+    target: Target,
+    inputs: Sequence[Operand],
+    result: str,
+    value: str,
+    names: str = "",
 ) -> Plan:
     """`map_plan` for a problem's one output, with its scaling and its epilogue."""
     first = len(problem.inputs)
@@ -83,5 +89,12 @@ def problem_plan(
     total = " + ".join([f"scaled({result}, call)", *(addend.name for addend in addends)])
     output = Operand("out", problem.output_slots[0], problem.output)
     return map_plan(
-        target, [*inputs, *addends], output, total, value, problem.scaling, problem.activation
+        target,
+        [*inputs, *addends],
+        output,
+        total,
+        value,
+        problem.scaling,
+        problem.activation,
+        names,
     )

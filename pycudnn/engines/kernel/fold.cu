@@ -1,19 +1,28 @@
-// The fold of a plain reduction, for sweep.cu.
+// The fold of one number, for sweep.cu.
 //
-// Defined by reduction.py, as expressions: IDENTITY; TERM, of the inputs; COMBINE, of a and b; and
-// FINISH, of a and count.
+// Defined as expressions: IDENTITY; TERM, of the inputs; COMBINE, of total and next; and FINISH, of
+// total and count. It emits the total as `out`, or applies APPLIED, of the total and the inputs.
 
 struct State {
-    value_t a;
+    value_t total;
 
     static State empty() { return {value_t(IDENTITY)}; }
-    void combine(value_t b) { a = COMBINE; }
+    void combine(value_t next) { total = COMBINE; }
     void absorb(const Inputs &inputs, int lane, const Call &call)
     {
         NAME_INPUTS
         combine(TERM);
     }
-    void merge(State other) { combine(other.a); }
-    void settle(int64 count, const Call &) { a = FINISH; }
-    template <class Results> void emit(Results &results, const Call &) const { results.out = a; }
+    void merge(State other) { combine(other.total); }
+    void settle(int64 count, const Call &) { total = FINISH; }
+#ifdef APPLIED
+    template <class Results> void emit(Results &, const Call &) const {}
+    value_t apply(const Inputs &inputs, int lane, const Call &call) const
+    {
+        NAME_INPUTS
+        return APPLIED;
+    }
+#else
+    template <class Results> void emit(Results &results, const Call &) const { results.out = total; }
+#endif
 };

@@ -52,13 +52,32 @@ template <class T> T floored_quotient(T a, T b)
         return b == 0 ? T(0) : IS_SIGNED<T> && b == T(-1) ? T(0 - uint64(a)) : T(a / b - lower);
 }
 
-// A negative power of an integer is rounded towards zero.
-template <class T> T power(T base, T exponent)
+template <class T> T truncated_quotient(T a, T b)
 {
-    if constexpr (IS_FLOAT<T>) {
+    if constexpr (IS_FLOAT<T>)
+        return trunc(a / b);
+    else
+        return floored_quotient(T(a - truncated_remainder(a, b)), b);
+}
+
+template <class T> T reciprocal(T x) { return IS_FLOAT<T> ? T(1) / x : absolute(x) == 1 ? x : T(0); }
+
+// The derivative of maximum(a, b) by a. Operands that tie share it.
+template <class T> T lead(T a, T b) { return a == b ? T(0.5) : T(a > b || a != a); }
+
+#define ROUNDED(function, x) \
+    [](auto v) { if constexpr (IS_FLOAT<decltype(v)>) return function(v); else return v; }(x)
+
+// A negative power of an integer is rounded towards zero.
+template <class T, class E> T power(T base, E exponent)
+{
+    if constexpr (IS_FLOAT<E>) {
         return exponent == 2 ? base * base : pow(base, exponent);
+    } else if constexpr (IS_FLOAT<T>) { // A float cannot tell whether a large integer is odd.
+        T size = power(T(fabs(base)), T(exponent));
+        return exponent & 1 ? copysign(size, base) : size;
     } else {
-        if (exponent < T(0))
+        if (exponent < E(0))
             return base == 1 ? 1 : base != T(-1) ? 0 : exponent & 1 ? -1 : 1;
         uint64 result = 1, square = base;
         for (; exponent; exponent >>= 1, square *= square)
@@ -74,10 +93,16 @@ template <class T> T shift_right(T a, T b)
     return uint64(b) < 8 * sizeof a ? T(a >> b) : a < T(0) ? T(-1) : T(0);
 }
 
-// A scalar operand of integer type comes as two halves, since a double cannot hold all of it.
-template <class T> T whole_scalar(const Call &call, int place)
+// A scalar operand, rounded to T. It comes in two halves, since a double cannot hold an int64.
+template <class T> auto scalar(const Call &call, int place)
 {
-    return T((uint64(int64(call.scalars[place])) << 32) + uint64(call.scalars[place + 1]));
+    double high = call.scalars[place], low = call.scalars[place + 1];
+    T value;
+    if constexpr (IS_FLOAT<decltype(widen(value))>)
+        narrow(value, high * 0x1p32 + low);
+    else
+        narrow(value, (uint64(int64(high)) << 32) + uint64(low));
+    return widen(value);
 }
 
 #ifdef ACTIVATION

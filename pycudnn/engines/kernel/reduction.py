@@ -1,24 +1,108 @@
-"""Reductions."""
+"""Reductions and their gradients."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
 
 from pycudnn.engines import Target
-from pycudnn.engines.kernel.source import Operand
-from pycudnn.engines.kernel.sweep import Sweep, sweep_plan
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.engines.kernel.elementwise import problem_plan
+from pycudnn.engines.kernel.source import POSITION, Operand, named_inputs
+from pycudnn.engines.kernel.sweep import SUM, Sweep, applying, sweep_plan
+from pycudnn.problems.dtypes import FLOATS, accumulator
 from pycudnn.problems.plan import Plan, Problem
-from pycudnn.problems.reduction import Reduction
+from pycudnn.problems.reduction import ARG_OPS, Reduction
+from pycudnn.problems.tensor import Tensor
+
+_FOLDS = {
+    "sum": SUM,
+    "mean": SUM | {"FINISH": "total / count"},
+    "prod": SUM | {"IDENTITY": "1", "COMBINE": "total * next"},
+    "min": SUM | {"IDENTITY": "HIGHEST", "COMBINE": "minimum(total, next)"},
+    "max": SUM | {"IDENTITY": "LOWEST", "COMBINE": "maximum(total, next)"},
+    "absmax": SUM | {"TERM": "fabs(x)", "COMBINE": "maximum(total, next)"},
+    "norm1": SUM | {"TERM": "fabs(x)"},
+    "norm2": SUM | {"TERM": "value_t(x) * x", "FINISH": "sqrt(total)"},
+    "sum_squares": SUM | {"TERM": "value_t(x) * x"},
+}
+_GRADIENTS = {
+    "sum": "dy",
+    "mean": "dy / count",
+    "norm1": "dy * sign(x)",
+    "norm2": "y == 0 ? 0 * dy : dy * (x / y)",
+    "sum_squares": "2 * x * dy",
+}
+_COUNT = "const value_t count = call.scalars[2];"
+_EXTREMES = {
+    "min": {"KEY": "x", "BEATS": "<", "APPLIED": "dy * share"},
+    "max": {"KEY": "x", "BEATS": ">", "APPLIED": "dy * share"},
+    "absmax": {"KEY": "fabs(x)", "BEATS": ">", "APPLIED": "dy * share * sign(x)"},
+}
 
 
-def plan(problem: Problem[Reduction], target: Target) -> Plan:
-    x, y = problem.tensor(0), problem.output
-    sweep = Sweep(
-        "fold.cu",
-        words=1,
-        value=accumulator(x.dtype),
-        inputs=[Operand("x", 0, x)],
-        reduced=[axis for axis, size in enumerate(y.shape) if size == 1],
-        scratch_slot=len(problem.tensors),
-        results=[Operand("out", 1, y)],
-        scaling=problem.scaling,
-        defines={"IDENTITY": 0, "TERM": "x", "COMBINE": "a + b", "FINISH": "a"},
+def _bounds(dtype: str) -> dict[str, str]:
+    if dtype in FLOATS:
+        return {"LOWEST": "-INFINITY", "HIGHEST": "INFINITY"}
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return {"LOWEST": f"{low % 2**64}ull", "HIGHEST": f"{high}ull"}
+
+
+def _sweep(problem: Problem[Any], axes: Sequence[int], value: str, *names: str) -> Sweep:
+    """A fold of the problem's one input into its outputs, which get the given names."""
+    results = [Operand(n, s, problem.tensor(s)) for n, s in zip(names, problem.output_slots)]
+    inputs, scratch = named_inputs(problem, "x"), len(problem.tensors)
+    return Sweep("fold.cu", 1, value, inputs, axes, scratch, results, scaling=problem.scaling)
+
+
+def locate(
+    problem: Problem[Any], target: Target, axes: Sequence[int], op: str, *names: str
+) -> Plan:
+    """Writes the "min" or "max" as the output named `best`, and its place as `mark`."""
+    x = problem.tensor(0)
+    spread = Tensor.dense([size if a in axes else 1 for a, size in enumerate(x.shape)], "int64")
+    sweep = _sweep(problem, axes, accumulator(x.dtype), *names)
+    emitted = " ".join(f"results.{name} = {name};" for name in names)
+    sweep = replace(
+        sweep,
+        template="extreme.cu",
+        words=4,
+        inputs=[*sweep.inputs, Operand("position", POSITION, spread)],
+        defines={"KEY": "x", "BEATS": _EXTREMES[op]["BEATS"], "EMITTED": emitted},
     )
     return sweep_plan(sweep, target)
+
+
+def fold(problem: Problem[Any], target: Target, axes: Sequence[int], op: str) -> Plan:
+    value = accumulator(problem.output.dtype)
+    sweep = _sweep(problem, axes, value, "out")
+    return sweep_plan(replace(sweep, defines=_FOLDS[op] | _bounds(value)), target)
+
+
+def forward(problem: Problem[Reduction], target: Target) -> Plan:
+    op, axes = problem.params.op, problem.params.axes
+    if op in ARG_OPS:
+        return locate(problem, target, axes, op.removeprefix("arg"), "mark")
+    return fold(problem, target, axes, op)
+
+
+def gradient(
+    problem: Problem[Any], target: Target, axes: Sequence[int], op: str, inputs: Sequence[Operand]
+) -> Plan:
+    """The gradient of a reduction that needs no second pass."""
+    count = prod(problem.output.shape[axis] for axis in axes)
+    value = accumulator(inputs[-1].tensor.dtype)
+    plan = problem_plan(problem, target, inputs, _GRADIENTS[op], value, _COUNT)
+    launch = plan.launch
+    return replace(plan, launch=lambda pointers, scalars: launch(pointers, (*scalars, count)))
+
+
+def backward(problem: Problem[Reduction], target: Target) -> Plan:
+    op, axes = problem.params.op, problem.params.axes
+    inputs = named_inputs(problem, "x", "y", "dy")
+    if op == "prod":
+        return applying(problem, target, "cofactor.cu", inputs, axes, {})
+    if op in _EXTREMES:
+        return applying(problem, target, "extreme.cu", inputs, axes, _EXTREMES[op])
+    return gradient(problem, target, axes, op, inputs)

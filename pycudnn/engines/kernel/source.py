@@ -7,12 +7,12 @@ one kernel serves every shape of its kind.
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib import resources
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.status import cuda_error
 from pycudnn.engines import Target
-from pycudnn.problems.plan import Plan, Scaling
+from pycudnn.problems.plan import Plan, Problem, Scaling
 from pycudnn.problems.tensor import ALIGNED, Shape, Tensor, merge_axes
 
 THREADS = 256
@@ -29,6 +29,11 @@ class Operand(NamedTuple):
     name: str
     slot: int
     tensor: Tensor
+
+
+def named_inputs(problem: Problem[Any], *names: str) -> list[Operand]:
+    """The inputs that a problem has, under the given names."""
+    return [Operand(n, slot, t) for slot, (n, t) in enumerate(zip(names, problem.inputs)) if t]
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -124,6 +129,7 @@ def common_defines(
     small = max(positions, *(operand.tensor.span for operand in operands)) < 2**31 - 2**24
     return {
         "INDEX": "int32" if small else "int64",
+        "UNSIGNED_INDEX": "uint32" if small else "uint64",
         "VALUE": value,
         "THREADS": THREADS,
         "WIDTH": packing.width,

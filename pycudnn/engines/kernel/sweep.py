@@ -3,13 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import Any
 
 from pycudnn.engines import Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.source import THREADS, Axis, Operand, Packing, ceil_div, power_of_two
-from pycudnn.problems.dtypes import ITEMSIZE
-from pycudnn.problems.plan import Plan, Scaling
+from pycudnn.problems.dtypes import ITEMSIZE, accumulator
+from pycudnn.problems.plan import Plan, Problem, Scaling
+from pycudnn.problems.sequence import in_turn
 from pycudnn.problems.tensor import Shape
+
+SUM = {"IDENTITY": "0", "TERM": "x", "COMBINE": "total + next", "FINISH": "total"}
+"""The defines that make fold.cu a sum of x."""
 
 _WARP = 32
 _THREADS_PER_MULTIPROCESSOR = 2048
@@ -178,10 +183,19 @@ def sweep_plan(sweep: Sweep, target: Target) -> Plan:
     ]
     if sweep.applied:
         plans.append(_launch_plan(sweep, target, launch, "APPLY", (1, merged, 0)))
-    launches = [plan.launch for plan in plans]
+    return replace(in_turn(plans, f"sweep in {launch.slices} slices"), workspace=merged + layer)
 
-    def launch_all(pointers: list[int], scalars: Sequence[float]) -> None:
-        for each in launches:
-            each(pointers, scalars)
 
-    return Plan(launch_all, f"sweep in {launch.slices} slices", merged + layer)
+def applying(
+    problem: Problem[Any],
+    target: Target,
+    template: str,
+    inputs: Sequence[Operand],
+    axes: Sequence[int],
+    defines: Mapping[str, object],
+) -> Plan:
+    """A sweep whose state, of at most 16 bytes, is applied to give the problem's one output."""
+    out = Operand("out", problem.output_slots[0], problem.output)
+    value, scratch = accumulator(inputs[-1].tensor.dtype), len(problem.tensors)
+    sweep = Sweep(template, 4, value, inputs, axes, scratch, (), out, problem.scaling, defines)
+    return sweep_plan(sweep, target)

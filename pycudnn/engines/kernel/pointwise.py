@@ -1,0 +1,114 @@
+"""Pointwise operations. A row holds an expression of a, b and c, then its derivative by each."""
+
+from pycudnn.engines import Target
+from pycudnn.engines.kernel.elementwise import map_plan, problem_plan
+from pycudnn.engines.kernel.source import Operand, named_inputs
+from pycudnn.engines.kernel.sweep import SUM, Sweep, sweep_plan
+from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.plan import Plan, Problem
+from pycudnn.problems.pointwise import NAMES, Pointwise
+from pycudnn.problems.sequence import in_turn
+
+_ROWS: dict[str, tuple[str, ...]] = {
+    "add": ("a + b", "1", "1"),
+    "subtract": ("a - b", "1", "-1"),
+    "multiply": ("a * b", "b", "a"),
+    "divide": ("a / b", "1 / b", "-a / b / b"),
+    "floor_divide": ("floored_quotient(a, b)",),
+    "trunc_divide": ("truncated_quotient(a, b)",),
+    "mod": ("floored_remainder(a, b)", "1", "-floored_quotient(a, b)"),
+    "fmod": ("truncated_remainder(a, b)", "1", "-rint((a - fmod(a, b)) / b)"),
+    "pow": (
+        "power(a, b)",
+        "b == 0 ? 0 : b * power(a, value_t(b) - 1)",
+        "a == 0 && b >= 0 ? 0 : power(a, b) * log(a)",
+    ),
+    "minimum": ("minimum(a, b)", "lead(-a, -b)", "lead(-b, -a)"),
+    "maximum": ("maximum(a, b)", "lead(a, b)", "lead(b, a)"),
+    "clip": ("clip(a, b, c)", "b <= a && a <= c", "a < b && b <= c", "a > c || b > c"),
+    "where": ("a ? b : c", "0", "bool(a)", "!a"),
+    "heaviside": ("a == 0 ? b : a != a ? a : value_t(a > 0)",),
+    "arctan2": ("atan2(a, b)", "b / (a * a + b * b)", "-a / (a * a + b * b)"),
+    "equal": ("a == b",),
+    "not_equal": ("a != b",),
+    "less": ("a < b",),
+    "less_equal": ("a <= b",),
+    "greater": ("a > b",),
+    "greater_equal": ("a >= b",),
+    "logical_and": ("a && b",),
+    "logical_or": ("a || b",),
+    "logical_xor": ("!a != !b",),
+    "logical_not": ("!a",),
+    "isnan": ("a != a",),
+    "isinf": ("a == a && a - a != 0",),
+    "isfinite": ("a - a == 0",),
+    "bitwise_and": ("a & b",),
+    "bitwise_or": ("a | b",),
+    "bitwise_xor": ("a ^ b",),
+    "invert": ("a ^ value_t(-1)",),
+    "left_shift": ("shift_left(a, b)",),
+    "right_shift": ("shift_right(a, b)",),
+    "floor": ("ROUNDED(floor, a)",),
+    "ceil": ("ROUNDED(ceil, a)",),
+    "trunc": ("ROUNDED(trunc, a)",),
+    "round": ("ROUNDED(rint, a)",),
+    "sign": ("sign(a)",),
+    "abs": ("absolute(a)", "sign(a)"),
+    "negative": ("-a", "-1"),
+    "reciprocal": ("reciprocal(a)", "-1 / a / a"),
+    "square": ("a * a", "2 * a"),
+    "sqrt": ("sqrt(a)", "1 / (2 * sqrt(a))"),
+    "exp": ("exp(a)", "exp(a)"),
+    "expm1": ("expm1(a)", "exp(a)"),
+    "log": ("log(a)", "1 / a"),
+    "log1p": ("log1p(a)", "1 / (1 + a)"),
+    "erf": ("erf(a)", "value_t(1.1283791670955126) * exp(-a * a)"),
+    "sin": ("sin(a)", "cos(a)"),
+    "cos": ("cos(a)", "-sin(a)"),
+    "tan": ("tan(a)", "1 + tan(a) * tan(a)"),
+    "arcsin": ("asin(a)", "rsqrt((1 - a) * (1 + a))"),
+    "arccos": ("acos(a)", "-rsqrt((1 - a) * (1 + a))"),
+    "arctan": ("atan(a)", "1 / (1 + a * a)"),
+    "sinh": ("sinh(a)", "cosh(a)"),
+    "cosh": ("cosh(a)", "sinh(a)"),
+    "tanh": ("tanh(a)", "1 / cosh(a) / cosh(a)"),
+    "arcsinh": ("asinh(a)", "1 / hypot(a, value_t(1))"),
+    "arccosh": ("acosh(a)", "rsqrt((a - 1) * (a + 1))"),
+    "arctanh": ("atanh(a)", "1 / ((1 - a) * (1 + a))"),
+}
+
+
+def _scalars(pointwise: Pointwise) -> str:
+    """Gives each scalar operand its name, as the arrays have theirs."""
+    return " ".join(
+        f"const auto {name} = scalar<{pointwise.dtype}>(call, {place + 2});"
+        for name, place in zip(NAMES, pointwise.scalars)
+        if place is not None
+    )
+
+
+def forward(problem: Problem[Pointwise], target: Target) -> Plan:
+    pointwise, inputs = problem.params, named_inputs(problem, *NAMES)
+    value = accumulator(pointwise.dtype)
+    return problem_plan(problem, target, inputs, _ROWS[pointwise.op][0], value, _scalars(pointwise))
+
+
+def backward(problem: Problem[Pointwise], target: Target) -> Plan:
+    pointwise, plans = problem.params, []
+    *operands, dy = named_inputs(problem, *NAMES, "dy")
+    inputs, value, names = [dy, *operands], accumulator(pointwise.dtype), _scalars(pointwise)
+    for slope, slot, tensor in zip(_ROWS[pointwise.op][1:], problem.output_slots, problem.outputs):
+        if tensor is None:
+            continue
+        term, out = f"dy * value_t({slope})", Operand("out", slot, tensor)
+        if tensor.shape == dy.tensor.shape:
+            plans.append(map_plan(target, inputs, out, term, value, problem.scaling, names=names))
+            continue
+        spread = [axis for axis, size in enumerate(tensor.shape) if size == 1]
+        defines = SUM | {"TERM": term, "NAMES": names}
+        scratch = len(problem.tensors)
+        sweep = Sweep(
+            "fold.cu", 1, value, inputs, spread, scratch, [out], None, problem.scaling, defines
+        )
+        plans.append(sweep_plan(sweep, target))
+    return in_turn(plans, ", ".join(plan.algorithm for plan in plans))

@@ -1,0 +1,93 @@
+"""Pointwise operations and their gradients."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pycudnn.engines.classic import pointwise as classic
+from pycudnn.engines.kernel import pointwise as kernel
+from pycudnn.engines.reference import pointwise as reference
+from pycudnn.ops.base import Array, Operations, kernel_first, several
+from pycudnn.problems import pointwise
+from pycudnn.problems.options import flag
+from pycudnn.problems.pointwise import MOST_OPERANDS, NAMES, PointwiseOp, split_scalars
+from pycudnn.runner.operation import Operation
+
+_FORWARD = Operation(
+    "pointwise",
+    NAMES,
+    pointwise.check_forward,
+    kernel_first(kernel.forward, classic.plan, reference.forward),
+    optional=frozenset(NAMES),
+    aliases=frozenset(NAMES),
+    floating=False,
+)
+_BACKWARD = Operation(
+    "pointwise_backward",
+    (*NAMES, "dy"),
+    pointwise.check_backward,
+    {"kernel": kernel.backward, "reference": reference.backward},
+    outputs=tuple(f"out[{place}]" for place in range(MOST_OPERANDS)),
+    optional=frozenset(NAMES),
+)
+
+
+def _for_where(op: Operation) -> Operation:
+    """`where` has a condition first, which keeps its own dtype."""
+    names = ("condition", "a", "b")
+    return replace(
+        op,
+        inputs=names + op.inputs[MOST_OPERANDS:],
+        optional=frozenset(names),
+        aliases=frozenset(names if op.aliases else ()),
+        own_dtype=frozenset({"condition"}),
+    )
+
+
+_WHERE, _WHERE_BACKWARD = _for_where(_FORWARD), _for_where(_BACKWARD)
+
+
+class PointwiseOperations(Operations):
+    def pointwise(
+        self,
+        op: PointwiseOp,
+        *operands: Array,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Applies the NumPy function of that name, with broadcasting. `out` may be an operand.
+
+        Arrays share one dtype, apart from the condition of "where" and an integer exponent of
+        "pow". A number takes their dtype, and its value is passed at launch.
+
+        >>> dnn.pointwise("pow", x, 2)
+        >>> dnn.pointwise("where", dnn.pointwise("less", x, 0), 0, x)
+        """
+        arrays, kinds, scalars = split_scalars("pointwise", operands)
+        operation = _WHERE if isinstance(op, str) and op == "where" else _FORWARD
+        return self._run(operation, (*arrays, out), (op, kinds), alpha, beta, scalars)
+
+    def pointwise_backward(
+        self,
+        op: PointwiseOp,
+        operands: Sequence[Array],
+        dy: Array,
+        *,
+        accumulate: bool = False,
+        out: Sequence[Array] | None = None,
+    ) -> tuple[Array, ...]:
+        """A gradient for each operand, of its shape. It is None for a number or a non-float array.
+
+        With `accumulate`, the gradients are added to the arrays in `out`.
+        """
+        method = "pointwise_backward"
+        if not isinstance(operands, tuple | list):
+            raise TypeError(f"{method}: operands must be a tuple, not {type(operands).__name__}")
+        arrays, kinds, scalars = split_scalars(method, operands)
+        beta = float(flag(f"{method}: accumulate", accumulate))
+        if beta and out is None:
+            raise ValueError(f"{method}: accumulate needs out, the gradients to add to")
+        outs = (*several(method, out, len(kinds)), None, None, None)[:MOST_OPERANDS]
+        operation = _WHERE_BACKWARD if isinstance(op, str) and op == "where" else _BACKWARD
+        gradients = self._run(operation, (*arrays, dy, *outs), (op, kinds), 1.0, beta, scalars)
+        return tuple(gradients[: len(kinds)])

@@ -1,0 +1,67 @@
+"""Reductions and their gradients."""
+
+from typing import Any
+
+from pycudnn.engines.classic import reduction as classic
+from pycudnn.engines.kernel import reduction as kernel
+from pycudnn.engines.reference import reduction as reference
+from pycudnn.ops.base import Array, Operations, kernel_first
+from pycudnn.problems import reduction
+from pycudnn.problems.dtypes import dtype_option
+from pycudnn.problems.options import Ints
+from pycudnn.problems.reduction import ReduceOp
+from pycudnn.runner.operation import Operation
+
+_REDUCE = Operation(
+    "reduce",
+    ("x",),
+    reduction.check_forward,
+    kernel_first(kernel.forward, classic.plan, reference.forward),
+    own_dtype=frozenset({"out"}),
+)
+_REDUCE_BACKWARD = Operation(
+    "reduce_backward",
+    ("x", "y", "dy"),
+    reduction.check_backward,
+    {"kernel": kernel.backward, "reference": reference.backward},
+)
+
+
+class ReductionOperations(Operations):
+    def reduce(
+        self,
+        x: Array,
+        op: ReduceOp,
+        axis: Ints | None = None,
+        *,
+        keepdims: bool = False,
+        dtype: Any = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Reduces over an axis, a set of axes, or by default all.
+
+        `dtype` may be a wider float than x, which is then also what it accumulates in. Integers
+        and bools have sum, prod, min and max as in NumPy. argmin and argmax give int64: the first
+        extreme or NaN, counted through the reduced axes in C order.
+        """
+        return self._run(_REDUCE, (x, out), (op, axis, keepdims, dtype_option(dtype)), alpha, beta)
+
+    def reduce_backward(
+        self,
+        x: Array,
+        y: Array,
+        dy: Array,
+        op: ReduceOp,
+        axis: Ints | None = None,
+        *,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The gradient for x, where y is `reduce(x, op, axis)`, with or without `keepdims`.
+
+        Elements that tie for a min or a max share its gradient equally.
+        """
+        return self._run(_REDUCE_BACKWARD, (x, y, dy, out), (op, axis), alpha, beta)
