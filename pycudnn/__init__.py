@@ -13,6 +13,7 @@ from pycudnn.errors import (
     OutOfMemoryError,
 )
 from pycudnn.handle import Cudnn, Usage
+from pycudnn.ops.norm import Saved
 from pycudnn.problems.activation import ActivationDescriptor
 from pycudnn.problems.descriptors import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
 from pycudnn.problems.pooling import PoolingDescriptor
@@ -39,6 +40,7 @@ __all__ = [
     "OutOfMemoryError",
     "PlanInfo",
     "PoolingDescriptor",
+    "Saved",
     "SoftmaxDescriptor",
     "Stream",
     "TensorDescriptor",

@@ -15,7 +15,10 @@ from pycudnn.device.streams import StreamLike
 from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
-from pycudnn.ops.dense import DenseOperations
+from pycudnn.ops.dropout import DropoutOperations
+from pycudnn.ops.lrn import LrnOperations
+from pycudnn.ops.matmul import MatmulOperations
+from pycudnn.ops.norm import NormOperations
 from pycudnn.ops.pointwise import PointwiseOperations
 from pycudnn.ops.pooling import PoolingOperations
 from pycudnn.ops.reduction import ReductionOperations
@@ -54,7 +57,10 @@ class Cudnn(
     DescriptorForm,
     ConvolutionOperations,
     CopyOperations,
-    DenseOperations,
+    DropoutOperations,
+    LrnOperations,
+    MatmulOperations,
+    NormOperations,
     PointwiseOperations,
     PoolingOperations,
     ReductionOperations,

@@ -1,6 +1,7 @@
 """Checks of the arguments that operations have in common."""
 
 import operator
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, TypeVar, get_args
 
@@ -46,6 +47,20 @@ def real(name: str, value: Any) -> float:
         return float(value)
     except OverflowError:
         raise ValueError(f"{name} is too large for a float") from None
+
+
+def scalar(
+    method: str, name: str, value: Any, least: float, most: float = sys.float_info.max
+) -> float:
+    """A number that is passed at launch. It is in no plan's key, so it is checked at each call."""
+    if type(value) is float and least <= value <= most:
+        return value
+    number = real(f"{method}: {name}", value)
+    if not least <= number <= most:
+        bounded = most < sys.float_info.max
+        span = f"from {least} to {most}" if bounded else f"finite and at least {least}"
+        raise ValueError(f"{method}: {name} is {number}, but must be {span}")
+    return number
 
 
 def flag(name: str, value: object) -> bool:

@@ -99,7 +99,7 @@ class Descriptor:
         return blanks and blanks[: self._get(name, *_encode(blanks))]
 
 
-def tensor(slot: int, tensor: Tensor) -> Descriptor:
+def tensor(slot: int, tensor: Tensor, **more: object) -> Descriptor:
     """A tensor whose address comes from the call's `slot`."""
     return Descriptor(
         "TENSOR",
@@ -108,4 +108,10 @@ def tensor(slot: int, tensor: Tensor) -> Descriptor:
         dimensions=tensor.shape,
         strides=tensor.strides,
         byte_alignment=tensor.alignment,
+        **more,
     )
+
+
+def by_value(slot: int, scalar: Tensor) -> Descriptor:
+    """A scalar that cuDNN reads at launch, from the host address in the call's `slot`."""
+    return tensor(slot, scalar, is_by_value=Typed("BOOLEAN", True, "bool"))

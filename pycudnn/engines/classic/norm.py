@@ -1,0 +1,99 @@
+"""cudnnBatchNormalizationForwardInference, ForwardTraining and Backward."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import prod
+
+from pycudnn._ffi import lib
+from pycudnn.engines import Target
+from pycudnn.engines.classic import calls
+from pycudnn.engines.classic.calls import ALPHA, BETA, Address
+from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.norm import BACKWARD, FULL_SIZED, INFERENCE, TRAINING, Norm
+from pycudnn.problems.options import INT_LIMIT
+from pycudnn.problems.plan import Answer, Plan, Problem, Refusal, Rewrite, Split, stand_ins
+from pycudnn.problems.tensor import Tensor
+
+_MOST_BATCH = 65535
+"""cuDNN 9.19's inference fails at launch with a larger one."""
+
+
+def _conform(problem: Problem[Norm], names: tuple[str, ...]) -> Rewrite | Refusal | None:
+    x = problem.tensor(0)
+    if any(tensor is None for tensor in problem.inputs):
+        return Refusal("the classic calls need a scale and a bias")
+    if x.size >= INT_LIMIT:
+        return Refusal("the limit of the classic calls is 2**31 - 1 elements")
+    wide = accumulator(x.dtype)
+    data = wide if x.dtype == "bfloat16" or problem.scaling == "general" else x.dtype
+    layout = x.layout or "channels_first"
+    wanted = {
+        slot: Tensor.laid_out(tensor.shape, data if name in FULL_SIZED else wide, layout)
+        for slot, (name, tensor) in enumerate(zip(names, problem.tensors))
+        if tensor
+    }
+    conformed = stand_ins(problem, wanted)
+    return Rewrite(conformed) if conformed != problem else None
+
+
+def _call(
+    function: Callable[..., int],
+    signature: str,
+    names: tuple[str, ...],
+    problem: Problem[Norm],
+    target: Target,
+) -> Answer:
+    """`signature` names the arguments after the mode. "data" and "channels" are descriptors."""
+    x = problem.tensor(0)
+    batch, channels, *spatial = x.shape
+    flat = Tensor.laid_out(
+        (batch, channels, prod(spatial), 1), x.dtype, x.layout or "channels_first"
+    )
+    # The launch appends the scalars to the addresses, since both are passed by value.
+    slots = (*names, "workspace", "eps", "momentum")
+    arguments: dict[str, object] = {name: Address(slot) for slot, name in enumerate(slots)}
+    arguments |= {
+        "alpha": ALPHA,
+        "beta": BETA,
+        "data": calls.tensor_descriptor(flat),
+        "channels": calls.tensor_descriptor(Tensor.dense((1, channels), accumulator(x.dtype))),
+    }
+    listed = [lib.CUDNN_BATCHNORM_SPATIAL, *(arguments[name] for name in signature.split())]
+    plan = calls.call_plan(target, function, listed, x.dtype)
+    if not isinstance(plan, Plan):
+        return plan
+    inner: Callable[..., None] = plan.launch
+
+    def launch(pointers: list[int], scalars: Sequence[float]) -> None:
+        inner([*pointers, *scalars[2:]], scalars)
+
+    return replace(plan, launch=launch)
+
+
+def plan_inference(problem: Problem[Norm], target: Target) -> Answer:
+    if request := _conform(problem, INFERENCE):
+        return request
+    if problem.output.shape[0] > _MOST_BATCH:
+        # A multiple of 8 samples keeps every piece aligned.
+        return Split({0: 0, INFERENCE.index("y"): 0}, _MOST_BATCH // 8 * 8)
+    signature = "alpha beta data x data y channels scale bias mean var eps"
+    return _call(lib.cudnnBatchNormalizationForwardInference, signature, INFERENCE, problem, target)
+
+
+def plan_training(problem: Problem[Norm], target: Target) -> Answer:
+    signature = (
+        "alpha beta data x data y channels scale bias "
+        "momentum running_mean running_var eps mean inverse"
+    )
+    return _conform(problem, TRAINING) or _call(
+        lib.cudnnBatchNormalizationForwardTraining, signature, TRAINING, problem, target
+    )
+
+
+def plan_backward(problem: Problem[Norm], target: Target) -> Answer:
+    signature = (
+        "alpha beta alpha beta data x data dy data dx channels scale dscale dbias eps mean inverse"
+    )
+    return _conform(problem, BACKWARD) or _call(
+        lib.cudnnBatchNormalizationBackward, signature, BACKWARD, problem, target
+    )

@@ -1,0 +1,55 @@
+// Draws a mask and applies it. problems/dropout.py defines the numbers.
+//
+// The operands are x, the position in C order, the mask and y. Defined by dropout.py: RANK; UNROLL;
+// TAIL; MASK_ACCESS, OUT_TYPE and OUT_ACCESS; GAMMA, MULTIPLIER_1 and MULTIPLIER_2.
+
+struct Geometry {
+    Walk<RANK> walk; // In packs.
+    int64 steps[OPERANDS];
+    int64 packs, elements, state_stride;
+};
+
+inline uint64 mix(uint64 word)
+{
+    word = (word ^ word >> 30) * MULTIPLIER_1;
+    word = (word ^ word >> 27) * MULTIPLIER_2;
+    return word ^ word >> 31;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const Geometry g)
+{
+    index_t first = index_t(blockIdx.x) * (THREADS * UNROLL) + threadIdx.x;
+    Inputs inputs[UNROLL];
+    index_t offsets[UNROLL][OPERANDS] = {};
+    int counts[UNROLL];
+#pragma unroll
+    for (int u = 0; u < UNROLL; u++) {
+        index_t pack = first + u * THREADS;
+        if (pack < index_t(g.packs)) {
+            g.walk.add_offsets(pack, offsets[u]);
+            counts[u] = TAIL && pack + 1 == g.packs ? g.elements % WIDTH : WIDTH;
+            inputs[u].read(call, offsets[u], g.steps, counts[u]);
+        }
+    }
+
+    const uint64 *state = (const uint64 *)call.pointers[3];
+    uint64 key = mix(mix(state[0]) + GAMMA * (state[g.state_stride] + 1));
+    uint64 least = ceil(call.scalars[2] * 4294967296.0), step = GAMMA * g.steps[1];
+    value_t factor = call.scalars[3];
+#pragma unroll
+    for (int u = 0; u < UNROLL; u++) {
+        if (first + u * THREADS >= index_t(g.packs))
+            return;
+        uint64 counter = key + GAMMA * (uint64(offsets[u][1]) + 1);
+        uint8 kept[WIDTH];
+        value_t values[WIDTH];
+#pragma unroll
+        for (int lane = 0; lane < WIDTH; lane++, counter += step) {
+            kept[lane] = mix(counter) >> 32 >= least;
+            values[lane] = widen(inputs[u].x.lanes[lane]) * (kept[lane] ? factor : 0);
+        }
+        int count = TAIL ? counts[u] : WIDTH;
+        store<uint8, MASK_ACCESS>(call.pointers[2], offsets[u][2], g.steps[2], count, kept, call);
+        store<OUT_TYPE, OUT_ACCESS>(call.pointers[1], offsets[u][3], g.steps[3], count, values, call);
+    }
+}

@@ -1,0 +1,38 @@
+"""Matrix products."""
+
+from pycudnn.engines.graph import matmul as graph
+from pycudnn.engines.kernel import matmul as kernel
+from pycudnn.engines.reference import matmul as reference
+from pycudnn.ops.base import Array, Operations
+from pycudnn.problems.activation import ActivationDescriptor, ActivationMode, fused
+from pycudnn.problems.matmul import check_matmul
+from pycudnn.runner.operation import Operation
+
+MATMUL = Operation(
+    "matmul",
+    ("a", "b", "bias"),
+    check_matmul,
+    {"graph": graph.plan, "kernel": kernel.plan, "reference": reference.plan},
+    optional=frozenset({"bias"}),
+)
+
+
+class MatmulOperations(Operations):
+    def matmul(
+        self,
+        a: Array,
+        b: Array,
+        bias: Array = None,
+        *,
+        activation: ActivationMode | ActivationDescriptor | None = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Gives `activation(alpha * (a @ b) + bias + beta * out)`.
+
+        Batches broadcast and vectors gain an axis as in `numpy.matmul`, and the bias broadcasts to
+        the result. A transposed view, such as `w.T`, is used where it is.
+        """
+        name, coef = (None, ()) if activation is None else fused("matmul", activation)
+        return self._run(MATMUL, (a, b, bias, out), (name,), alpha, beta, coef)

@@ -1,0 +1,195 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import (
+    FLOATS,
+    VIEWS,
+    assert_equal,
+    assert_within,
+    finite_difference,
+    normal,
+    onnx_cases,
+    small_integers,
+    viewed,
+    wide,
+)
+
+from pycudnn import Cudnn
+from pycudnn.problems.activation import ActivationDescriptor
+
+GPU_ENGINES = ["graph", "kernel"]
+
+
+@pytest.fixture(
+    params=["reference", *(pytest.param(e, marks=pytest.mark.gpu) for e in GPU_ENGINES)]
+)
+def multiplier(request):
+    """A handle that is held to each of the engines in turn."""
+    engine = request.param
+    with Cudnn("cpu") if engine == "reference" else Cudnn(engine=engine) as handle:
+        yield handle
+        assert handle.last_plan.engine == engine
+
+
+def exact(dnn, a_shape, b_shape, dtype, views=("first",) * 3):
+    """Multiplies small integers into a poisoned output."""
+    a, b = small_integers(a_shape, dtype, most=1), small_integers(b_shape, dtype, 1, most=1)
+    expected = wide(a) @ wide(b)
+    out = viewed(np.full(expected.shape, np.nan, dtype), views[2], dnn)
+    dnn.matmul(viewed(a, views[0], dnn), viewed(b, views[1], dnn), out=out)
+    assert_equal(out, expected)
+
+
+def test_onnx(cpu):
+    for name, (a, b), _, (y,) in onnx_cases("MatMul"):
+        np.testing.assert_allclose(cpu.matmul(a, b), y, 1e-5, 1e-6, err_msg=name, strict=True)
+    for name, (a, b, *c), attributes, (y,) in onnx_cases("Gemm"):
+        a = a.swapaxes(-1, -2) if attributes.get("transA") else a
+        b = b.T if attributes.get("transB") else b
+        bias = np.float32(attributes.get("beta", 1)) * c[0] if c else None
+        result = cpu.matmul(a, b, bias, alpha=attributes.get("alpha", 1))
+        np.testing.assert_allclose(result, y, 1e-5, 1e-6, err_msg=name, strict=True)
+
+
+def test_the_gradients_of_a_fully_connected_layer(cpu):
+    x, w, bias, dy = (normal(shape, np.float64) for shape in [(4, 3), (5, 3), (5,), (4, 5)])
+    for gradient, function, value in [
+        (cpu.matmul(dy, w), lambda v: cpu.matmul(v, w.T, bias), x),
+        (cpu.matmul(dy.T, x), lambda v: cpu.matmul(x, v.T, bias), w),
+        (cpu.reduce(dy, "sum", 0), lambda v: cpu.matmul(x, w.T, v), bias),
+    ]:
+        np.testing.assert_allclose(gradient, finite_difference(function, value, dy), atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_batches_and_vectors_follow_numpy(multiplier, dtype):
+    for a, b in [
+        ((5,), (5,)),
+        ((5,), (2, 5, 3)),
+        ((2, 3, 5), (5,)),
+        ((4, 1), (1, 6)),
+        ((2, 3, 4, 5), (5, 6)),
+        ((4, 5), (3, 5, 6)),
+        ((2, 3, 4, 5), (2, 3, 5, 6)),
+        ((2, 1, 4, 5), (3, 5, 6)),
+        ((70000, 1, 2), (70000, 2, 1)),
+    ]:
+        exact(multiplier, a, b, dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_transposed_views_are_not_copied(multiplier, dtype):
+    for views in ["fortran first first", "first fortran first", "fortran fortran fortran"]:
+        exact(multiplier, (40, 72), (72, 24), dtype, views.split())
+        assert multiplier.last_plan.copies == ()
+
+
+def test_parts_of_larger_matrices_are_not_copied(multiplier):
+    a, b = small_integers((3, 24, 40), np.float16), small_integers((3, 32, 48), np.float16)
+    out = multiplier.zeros((3, 32, 32), np.float16)
+    on_a, on_b = multiplier.to_device(a)[:, :16, 8:], multiplier.to_device(b)[..., :24]
+    multiplier.matmul(on_a, on_b, out=out[:, 8:24, :24])
+    assert multiplier.last_plan.copies == ()
+    assert_equal(out, np.pad(a[:, :16, 8:] @ b[..., :24], [(0, 0), (8, 8), (0, 8)]))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_precision(multiplier, dtype):
+    """The bound is far below what TF32, or sums in a half type, would give."""
+    a, b = abs(normal((136, 520), dtype)), abs(normal((520, 264), dtype))
+    assert_within(multiplier.matmul(a, b), wide(a) @ wide(b), ulps=1 if a.itemsize == 2 else 24)
+
+
+@pytest.mark.gpu
+def test_tf32_is_used_when_allowed():
+    a = normal((512, 512))
+    with Cudnn(tf32=True) as dnn:
+        error = np.linalg.norm(dnn.matmul(a, a) - wide(a) @ a) / np.linalg.norm(wide(a) @ a)
+    assert 1e-5 < error < 2e-3
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("a", "b", "dtype", "views"),
+    [
+        ((1536, 32), (32, 1536), np.float32, "first first first"),
+        ((1530, 21), (21, 1541), np.float32, "fortran fortran first"),
+        ((3, 500, 40), (3, 40, 444), np.float64, "first first first"),
+    ],
+)
+def test_the_larger_tiles_of_the_kernel(a, b, dtype, views):
+    with Cudnn(engine="kernel") as dnn:
+        exact(dnn, a, b, dtype, views.split())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("engine", ["auto", "kernel"])
+@settings(max_examples=12)
+@given(
+    sizes=st.tuples(*[st.integers(1, 70)] * 3),
+    batches=st.tuples(*[st.sampled_from([(), (3,), (2, 1), (2, 3)])] * 2),
+    dtype=st.sampled_from(FLOATS),
+    views=st.tuples(*[st.sampled_from(VIEWS)] * 3),
+)
+def test_any_strides(engine, sizes, batches, dtype, views):
+    with Cudnn(engine=engine) as dnn:
+        exact(dnn, batches[0] + sizes[:2], batches[1] + sizes[1:], dtype, views)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_bias_scaling_and_activation(multiplier, dtype):
+    a, b, old = (small_integers(shape, dtype) for shape in [(2, 8, 16), (16, 8), (2, 8, 8)])
+    leaky = ActivationDescriptor("leaky_relu", coef=0.25)
+    for shape in [(8,), (8, 1), ()]:
+        bias, out = small_integers(shape, dtype), old.copy()
+        assert_equal(multiplier.matmul(a, b, bias, activation="relu"), np.maximum(a @ b + bias, 0))
+        multiplier.matmul(a, b, bias, activation=leaky, out=out, alpha=0.5, beta=-2)
+        total = 0.5 * (a @ b) + bias - 2 * old
+        assert_equal(out, np.maximum(total, total / 4))
+    assert_equal(multiplier.matmul(a, b[:, 0], b[0]), a @ b[:, 0] + b[0])
+    assert_equal(multiplier.matmul(a, b, out=old.copy(), beta=1), a @ b + old)
+
+
+def test_a_half_product_is_scaled_before_it_is_rounded(multiplier):
+    a = np.full((8, 8), 256, np.float16)
+    assert_equal(multiplier.matmul(a, a, alpha=2.0**-10), 512)
+
+
+def test_nan_reaches_only_its_row(multiplier):
+    a, b = np.ones((3, 5), np.float16), np.ones((5, 2), np.float16)
+    a[0, 0], a[1, 4] = np.nan, np.inf
+    assert_equal(multiplier.matmul(a, b, activation="relu"), [[np.nan] * 2, [np.inf] * 2, [5, 5]])
+
+
+def test_empty_arrays(dnn):
+    assert_equal(dnn.matmul(np.ones((2, 0)), np.ones((0, 3)), [1, 2, 3]), [[1, 2, 3]] * 2)
+    assert dnn.matmul(np.ones((0, 2, 4)), np.ones((4, 3))).shape == (0, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ([(2, 3), (4, 5)], r"a has 3 columns, but b has 4 rows \(a is \(2, 3\), b is \(4, 5\)\)$"),
+        ([(2, 3), (4, 3)], "pass b.T"),
+        ([(), (3,)], "at least one axis"),
+        ([(2, 2, 3), (3, 3, 4)], "do not broadcast"),
+        ([(2, 3), (3, 4), (2,)], r"bias is \(2,\)"),
+        ([(2, 3), (3, 4), (1, 2, 4)], r"bias is \(1, 2, 4\)"),
+    ],
+)
+def test_bad_shapes_write_nothing(dnn, shapes, message):
+    out = np.full((2, 4), 7.0)
+    with pytest.raises(ValueError, match=message):
+        dnn.matmul(*map(np.ones, shapes), out=out)
+    assert_equal(out, 7)
+
+
+def test_bad_types(dnn):
+    a = np.ones((2, 2), "f4")
+    with pytest.raises(TypeError, match="b is float64, but a is float32"):
+        dnn.matmul(a, a.astype("f8"))
+    with pytest.raises(TypeError, match="a is int32"):
+        dnn.matmul(a.astype("i4"), a.astype("i4"))
+    with pytest.raises(ValueError, match="activation is 'rleu'"):
+        dnn.matmul(a, a, activation="rleu")
