@@ -2,9 +2,16 @@ import pickle
 
 import numpy as np
 import pytest
-from support import REFERENCE, assert_equal, host, put, small_integers, viewed
+from support import REFERENCE, assert_equal, host, normal, put, small_integers, viewed
 
-from pycudnn import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
+from pycudnn import (
+    ActivationDescriptor,
+    ConvolutionDescriptor,
+    FilterDescriptor,
+    PoolingDescriptor,
+    SoftmaxDescriptor,
+    TensorDescriptor,
+)
 
 X, W, DY = small_integers((2, 4, 6, 5)), small_integers((3, 4, 3, 3)), small_integers((2, 3, 3, 3))
 OPTIONS = {"padding": 1, "stride": 2}
@@ -134,3 +141,38 @@ def test_descriptors_follow_layouts(cpu):
 def test_descriptors_are_checked_when_made(make, kind, words):
     with pytest.raises(kind, match=words):
         make()
+
+
+@pytest.mark.parametrize(
+    ("op", "name", "arguments", "options"),
+    [
+        (PoolingDescriptor(3, mode="avg", stride=2), "pool", (3,), {"mode": "avg", "stride": 2}),
+        (ActivationDescriptor("elu", coef=2), "activation", ("elu",), {"coef": 2}),
+        (SoftmaxDescriptor(), "softmax", (1,), {}),
+        (
+            SoftmaxDescriptor(mode="instance", algorithm="log"),
+            "softmax",
+            ((1, 2, 3),),
+            {"log": True},
+        ),
+    ],
+)
+def test_layers_match_the_array_form(dnn, side, op, name, arguments, options):
+    x = normal((2, 3, 5, 7), np.float64)
+    y = getattr(dnn, name)(x, *arguments, **options)
+    dy, needs_x = normal(y.shape, np.float64, 1), [x] * (name != "softmax")
+    dx = getattr(dnn, f"{name}_backward")(*needs_x, y, dy, *arguments, **options)
+    x_desc = TensorDescriptor.like(x)
+    y_desc = op.output(x_desc) if name == "pool" else x_desc
+    assert y_desc.shape == y.shape
+    assert_equal(dnn.Forward(op, put(dnn, side, x)), y)
+    assert_equal(dnn.Backward(op, y, dy, *needs_x), dx)
+
+    raw_x, raw_y, raw_dx = (put(dnn, side, a.ravel()) for a in (x, y * np.nan, np.ones_like(x)))
+    assert dnn.Forward(op, x_desc, raw_x, y_desc, raw_y) is raw_y
+    assert_equal(raw_y, y.ravel())
+    described_x = (x_desc, raw_x) * len(needs_x)
+    dnn.Backward(op, y_desc, raw_y, y_desc, dy, *described_x, x_desc, raw_dx, accumulate=True)
+    np.testing.assert_allclose(host(raw_dx), dx.ravel() + 1)
+    with pytest.raises(TypeError, match="Backward takes"):
+        dnn.Backward(op, y)
