@@ -1,10 +1,11 @@
 """Convolution beside PyTorch: host time, ResNet-50's GPU time, and the time to a first result."""
 
-import argparse
 import itertools
+import os
 import statistics
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import measure
 import numpy as np
@@ -74,9 +75,10 @@ def host() -> None:
 
 
 def layer_times(
-    dnn: Cudnn, layer: resnet50.Layer, dtype: torch.dtype, tolerance: float
+    dnn: Cudnn, layer: resnet50.Layer, dtype: torch.dtype, with_benchmark: bool
 ) -> np.ndarray:
-    """For each of the three passes, our time and PyTorch's."""
+    """For each of the three passes, our time, PyTorch's, and perhaps its time with `benchmark`."""
+    tolerance = 5e-3 if dtype == torch.float16 or torch.backends.cudnn.allow_tf32 else 1e-4
     last, pad = dtype == torch.float16, layer.taps // 2
     x = measure.random((32, layer.inputs, layer.size, layer.size), dtype, last)
     w = measure.random((layer.outputs, layer.inputs, layer.taps, layer.taps), dtype, last) / 16
@@ -96,28 +98,38 @@ def layer_times(
         (lambda: dnn.conv_backward_filter(x, dy, w.shape, **options, out=dw), lambda: gradient(1)),
     ]:
         measure.check(ours(), theirs(), tolerance)
-        times.append(measure.gpu_times(dnn, ours, theirs))
+        graphs = [measure.our_graph(dnn, ours), measure.their_graph(theirs)]
+        if with_benchmark:
+            # PyTorch keeps one plan for a shape in each thread, however that was chosen.
+            torch.backends.cudnn.benchmark = True
+            with ThreadPoolExecutor(1) as thread:
+                graphs.append(thread.submit(measure.their_graph, theirs).result())
+            torch.backends.cudnn.benchmark = False
+        times.append(measure.replay_times(*graphs))
     return np.array(times)
 
 
-def resnet(verbose: bool) -> None:
-    rows = []
-    for name, dtype, tf32, tolerance in [
-        ("float16 channels-last", torch.float16, False, 5e-3),
-        ("TF32 channels-first", torch.float32, True, 2e-3),
-        ("float32 channels-first", torch.float32, False, 1e-4),
-    ]:
-        torch.backends.cudnn.allow_tf32, total = tf32, np.zeros(2)
-        with Cudnn(tf32=tf32) as dnn:
-            for layer, count in resnet50.layers().items():
-                times = layer_times(dnn, layer, dtype, tolerance)
-                total += count * times.sum(0)
-                if verbose:
-                    print(name, tuple(layer), count, times.round().astype(int).tolist())
-        rows.append((name, *total))
+def network_times(dnn: Cudnn, dtype: torch.dtype, with_benchmark: bool = False) -> np.ndarray:
+    """The sums of `layer_times` over the network."""
+    total = 0
+    for layer, count in resnet50.layers().items():
+        times = layer_times(dnn, layer, dtype, with_benchmark)
+        total += count * times.sum(0)
+        if os.environ.get("VERBOSE"):
+            print(tuple(layer), count, times.round().astype(int).tolist())
+    return total
+
+
+def resnet() -> None:
     measure.heading("GPU time of ResNet-50's convolutions, batch 32, three passes", "µs")
-    for each in rows:
-        measure.row(*each, 1.03)
+    for name, dtype, tf32 in [
+        ("float16 channels-last", torch.float16, False),
+        ("TF32 channels-first", torch.float32, True),
+        ("float32 channels-first", torch.float32, False),
+    ]:
+        torch.backends.cudnn.allow_tf32 = tf32
+        with Cudnn(tf32=tf32) as dnn:
+            measure.row(name, *network_times(dnn, dtype), 1.03)
 
 
 FIRST_RESULT = {
@@ -141,16 +153,5 @@ def start() -> None:
     measure.row("from import to first result", *map(statistics.median, zip(*runs)), 0.25)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="host, resnet or start; by default all")
-    parser.add_argument("--verbose", action="store_true", help="list every layer of ResNet-50")
-    arguments = parser.parse_args()
-    parts = {"host": host, "resnet": lambda: resnet(arguments.verbose), "start": start}
-    measure.describe_machine()
-    for name in arguments.parts or parts:
-        parts[name]()
-
-
 if __name__ == "__main__":
-    main()
+    measure.main(__doc__, host, resnet, start)

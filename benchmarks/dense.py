@@ -1,6 +1,5 @@
 """Norms, matmul and a whole training step, beside PyTorch."""
 
-import argparse
 import runpy
 import statistics
 import time
@@ -18,10 +17,6 @@ ROWS = (12544, 4096)
 EPS = 1e-5
 ALL = [True] * 3
 TOLERANCE = {torch.float64: 1e-12, torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 1e-2}
-
-
-def type_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def compare(dnn: Cudnn, name: str, ours: measure.Work, theirs: measure.Work) -> None:
@@ -42,7 +37,7 @@ def batch_norm(dnn: Cudnn, dtype: torch.dtype, last: bool) -> None:
         x, scale, bias, mean, var, True, 0.1, EPS, True
     )
     backward = torch.ops.aten._batch_norm_impl_index_backward
-    case = f"{type_name(dtype)} channels-{'last' if last else 'first'}"
+    case = f"{measure.type_name(dtype)} channels-{'last' if last else 'first'}"
     compare(
         dnn,
         f"batch norm, training, {case}",
@@ -71,13 +66,13 @@ def layer_norm(dnn: Cudnn, dtype: torch.dtype) -> None:
     _, *kept = torch.native_layer_norm(x, ROWS[1:], scale, bias, EPS)
     compare(
         dnn,
-        f"layer norm over 4096, {type_name(dtype)}",
+        f"layer norm over 4096, {measure.type_name(dtype)}",
         lambda: dnn.layer_norm(x, scale, bias, out=out),
         lambda: [functional.layer_norm(x, ROWS[1:], scale, bias)],
     )
     compare(
         dnn,
-        f"layer norm, gradients, {type_name(dtype)}",
+        f"layer norm, gradients, {measure.type_name(dtype)}",
         lambda: dnn.layer_norm_backward(x, dy, scale, saved, out=gradients),
         lambda: torch.ops.aten.native_layer_norm_backward(dy, x, ROWS[1:], *kept, scale, bias, ALL),
     )
@@ -99,7 +94,7 @@ def product(size: int, dtype: torch.dtype, tf32: bool) -> None:
         measure.check(dnn.matmul(a, b, out=out), a @ b, 2e-3 if tf32 else TOLERANCE[dtype])
         ours = measure.our_graph(dnn, lambda: dnn.matmul(a, b, out=out), calls)
         times = measure.replay_times(ours, measure.their_graph(lambda: a @ b, calls), calls=calls)
-        name = f"{size}³, {'TF32' if tf32 else type_name(dtype)}"
+        name = f"{size}³, {'TF32' if tf32 else measure.type_name(dtype)}"
         measure.row(name, *times, 1.05, dnn.last_plan.engine)
 
 
@@ -186,15 +181,5 @@ def step() -> None:
     measure.row("call by call, against eager", uncaptured, their_eager)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="norms, matmul or step; by default all")
-    parts = {"norms": norms, "matmul": matmul, "step": step}
-    names = parser.parse_args().parts
-    measure.describe_machine()
-    for name in names or parts:
-        parts[name]()
-
-
 if __name__ == "__main__":
-    main()
+    measure.main(__doc__, norms, matmul, step)

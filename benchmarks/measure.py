@@ -1,5 +1,6 @@
 """How the benchmarks measure, and how they print. Compare only figures from one run."""
 
+import argparse
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +13,23 @@ from pycudnn._ffi import loader
 Work = Callable[[], object]
 
 CALLS_PER_GRAPH = 10
+
+
+def main(description: str, *parts: Callable[[], None]) -> None:
+    """Runs the parts that the command line names, or all."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=f"{', '.join(named)}; by default all")
+    names = parser.parse_args().parts
+    if unknown := set(names) - set(named):
+        parser.error(f"there is no part {unknown.pop()}, only {', '.join(named)}")
+    describe_machine()
+    for name in names or named:
+        named[name]()
+
+
+def type_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def describe_machine() -> None:

@@ -18,6 +18,7 @@ from pycudnn.problems.activation import ActivationDescriptor
 from pycudnn.problems.descriptors import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
 from pycudnn.problems.pooling import PoolingDescriptor
 from pycudnn.problems.softmax import SoftmaxDescriptor
+from pycudnn.runner.choosing import Candidate
 from pycudnn.runner.graph import Graph
 from pycudnn.runner.prepare import PlanInfo
 
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ActivationDescriptor",
+    "Candidate",
     "ConvolutionDescriptor",
     "CudaError",
     "Cudnn",

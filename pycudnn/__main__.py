@@ -3,11 +3,13 @@
 import argparse
 import platform
 import sys
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 
 import pycudnn
+from pycudnn import disk_cache
 from pycudnn._ffi import loader
 from pycudnn.device import DeviceName
 from pycudnn.device.cuda.device import open_gpu
@@ -45,9 +47,25 @@ def _check_convolution(device: DeviceName) -> bool:
     return right
 
 
-def main() -> int:
+def _cache(clear: bool) -> int:
+    folder = disk_cache.location()
+    _line("Folder", folder or f"none: the cache is off. {disk_cache.VARIABLE} names its place.")
+    try:
+        found = disk_cache.entries()
+        if clear:
+            disk_cache.clear()
+    except OSError as error:
+        _line("Unusable", error)
+        return 1
+    kinds = Counter(entry.name.partition("-")[0] for entry in found)
+    counts = f"{kinds['tuning']} tuning results, {kinds['plan']} plans, {kinds['kernel']} kernels"
+    size = f"{sum(entry.nbytes for entry in found) / 2**20:.1f} of {disk_cache.LIMIT >> 20} MiB"
+    _line("Removed" if clear else "Holds", f"{counts}; {size}")
+    return 0
+
+
+def _report() -> int:
     """Returns 0 unless the check fails, or there is a GPU that pycudnn cannot use."""
-    argparse.ArgumentParser(prog="python -m pycudnn", description=__doc__).parse_args()
     _line(
         "pycudnn",
         f"{pycudnn.__version__}, Python {platform.python_version()}, NumPy {np.__version__}",
@@ -65,6 +83,14 @@ def main() -> int:
         _line("GPU", 'none found. Cudnn(device="cpu") runs the same calls in NumPy.')
     right = _check_convolution(0 if count and ready else "cpu")
     return 0 if right and (ready or not count) else 1
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m pycudnn", description=__doc__)
+    cache = parser.add_subparsers(dest="command").add_parser("cache", help="show the disk cache")
+    cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
+    arguments = parser.parse_args()
+    return _cache(arguments.action == "clear") if arguments.command else _report()
 
 
 if __name__ == "__main__":

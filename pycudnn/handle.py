@@ -27,6 +27,8 @@ from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
 from pycudnn.problems.options import Ints, choice, flag, integer
 from pycudnn.problems.plan import Settings
 from pycudnn.problems.tensor import Layout, within_limits
+from pycudnn.runner import choosing
+from pycudnn.runner.choosing import Candidate
 from pycudnn.runner.graph import Graph
 from pycudnn.runner.prepare import PlanInfo
 from pycudnn.runner.runner import Runner
@@ -74,6 +76,7 @@ class Cudnn(
         stream: a `Stream`, another library's stream or an integer. None is CUDA's default stream.
         tf32: lets float32 products round their inputs to TF32.
         deterministic: uses only algorithms that give the same bits in every run.
+        autotune: times the plans of each new convolution or matmul, and keeps the result on disk.
         workspace_limit: the most bytes that an engine may use as workspace.
         engine: holds every operation to this engine. One that it cannot run is an error.
     """
@@ -85,12 +88,14 @@ class Cudnn(
         stream: StreamLike = None,
         tf32: bool = False,
         deterministic: bool = False,
+        autotune: bool = False,
         workspace_limit: int = 2**30,
         engine: EngineName = "auto",
     ) -> None:
         settings = Settings(
             tf32=flag("tf32", tf32),
             deterministic=flag("deterministic", deterministic),
+            autotune=flag("autotune", autotune),
             workspace_limit=integer("workspace_limit", workspace_limit, 0),
             engine=choice("engine", engine, get_args(EngineName)),
         )
@@ -167,6 +172,42 @@ class Cudnn(
         >>> graph.launch()
         """
         return Graph(self._runner)
+
+    def candidates(self, plan: PlanInfo | None = None) -> list[Candidate]:
+        """Times the ways to run a convolution or matmul, on scratch memory. The fastest is first.
+
+        Args:
+            plan: what `last_plan` was after the call. By default it is the latest call.
+
+        Returns:
+            Nothing for other operations, or on the cpu, since there is no choice.
+        """
+        runner = self._runner
+        with runner.selected("timing candidates"):
+            plan = runner.last_plan if plan is None else plan
+            if plan is not None and not isinstance(plan, PlanInfo):
+                raise TypeError(f"plan must be a value of last_plan, not {type(plan).__name__}")
+            call = next((c for c in runner.plans.values() if plan and c.info is plan), None)
+            if call is None:
+                raise ValueError("candidates: this handle holds no such plan. Make the call first")
+            return runner.with_room(
+                lambda: choosing.candidates(call.op, call.problem, runner.target)
+            )
+
+    def pin(self, candidate: Candidate) -> None:
+        """Runs its call this way from now on, until `clear`.
+
+        A candidate pickles, and serves any handle with the same settings. Where its plan is no
+        longer on offer, as with another cuDNN, `last_plan.chosen_by` is not "pin".
+        """
+        if not isinstance(candidate, Candidate):
+            raise TypeError(f"pin takes one of dnn.candidates(), not {type(candidate).__name__}")
+        runner = self._runner
+        with runner.selected():
+            runner.target.pins[candidate._problem] = candidate.engine, candidate.route
+            for key, call in list(runner.plans.items()):
+                if choosing.fingerprint(call.op, call.problem, runner.target) == candidate._problem:
+                    del runner.plans[key]
 
     def usage(self) -> Usage:
         """What the handle keeps for later."""

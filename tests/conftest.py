@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,6 +8,11 @@ import pycudnn
 
 # JAX would otherwise take three quarters of the GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+# One disk cache for the run and its workers, and never the user's own.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="pycudnn-tests-")
+    os.environ["PYCUDNN_CACHE"] = os.environ.get("PYCUDNN_TEST_CACHE", _cache.name)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)

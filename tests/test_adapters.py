@@ -15,7 +15,7 @@ from pycudnn.problems.plan import Problem, Refusal
 
 def fussy(problem, target):
     """Makes the requests of the cuDNN engines, and then insists that they were met."""
-    answer = cudnn.conform(problem, even=True, scales=False, mixes=False, most_batch=2)
+    answer = cudnn.conform(problem, even=True, scales=False, mixes=False, fuses=False, most_batch=2)
     if not isinstance(answer, Problem):
         return answer
     assert all(t.is_dense and t.alignment == 16 for t in answer.tensors if t)

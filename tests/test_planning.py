@@ -86,7 +86,7 @@ def test_kernels_compile(dtype, architecture):
 def test_the_direct_convolution_compiles(architecture):
     x, w = Tensor.dense((2, 4, 8), "bfloat16"), Tensor.dense((4, 4, 3), "bfloat16")
     for op, tensors, given in [
-        (convolution.CONV, (x, w, None, x, None), (*options(), "gelu")),
+        (convolution.CONV, (x, w, None, x, None), (*options(), ("gelu", 0.0))),
         (convolution.BACKWARD_DATA, (w, x, None), (x.shape, *options())),
         (convolution.BACKWARD_FILTER, (x, x, None), (w.shape, *options())),
     ]:

@@ -1,12 +1,13 @@
 """The ways to run a problem. Each engine answers with a plan, a request, or a refusal."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from pycudnn._ffi import loader
 from pycudnn.device.base import Queue
 from pycudnn.device.cuda.queue import GpuQueue
-from pycudnn.problems.plan import Answer, Problem, Settings
+from pycudnn.problems.plan import Answer, Problem, Route, Settings
 
 
 @dataclass(frozen=True)
@@ -15,16 +16,27 @@ class Target:
 
     Attributes:
         profile: a GPU described in cuDNN's JSON, to plan for in place of the queue's own.
+        pins: by the fingerprint of a problem, the engine and route that the user chose.
     """
 
     queue: Queue
     settings: Settings
     profile: bytes | None = None
+    pins: dict[str, tuple[str, Route]] = field(default_factory=dict)
 
     @property
     def gpu_queue(self) -> GpuQueue:
         assert isinstance(self.queue, GpuQueue)
         return self.queue
+
+    @property
+    def platform(self) -> tuple[object, ...]:
+        """All that a result on disk depends on, besides its problem."""
+        gpu = self.gpu_queue.gpu
+        libraries = loader.cudnn().version, loader.cuda_major()
+        return (
+            self.profile or (gpu.model, gpu.multiprocessors, loader.driver().version)
+        ), libraries
 
 
 Engine = Callable[[Problem[Any], Target], Answer]

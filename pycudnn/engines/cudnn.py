@@ -1,12 +1,13 @@
 """What the two cuDNN engines share: their dtypes, and the convolutions that they accept."""
 
 from dataclasses import replace
+from functools import partial
 
 from pycudnn._ffi import lib
 from pycudnn.problems.convolution import Convolution, shared_layout, slots
 from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import INT_LIMIT
-from pycudnn.problems.plan import Problem, Refusal, Rewrite, Split, stand_ins
+from pycudnn.problems.plan import Choice, Problem, Refusal, Rewrite, Split, stand_ins
 from pycudnn.problems.tensor import Layout, Tensor
 
 DATA_TYPES: dict[str, int] = {
@@ -41,17 +42,36 @@ def in_float32(problem: Problem[Convolution], inputs_too: bool) -> Rewrite:
     return Rewrite(replace(stand_ins(problem, wanted).plain(), params=params))
 
 
-def channels_first(problem: Problem[Convolution], refusal: Refusal) -> Rewrite | Refusal:
+def channels_first(problem: Problem[Convolution]) -> list[Choice]:
     """A second try for a refused problem. cuDNN has more kernels for this layout, as in float64."""
-    if convolution_layout(problem) == "channels_first":
-        return refusal
     tensors = {slot: problem.tensor(slot) for slot in slots(problem)}
-    wanted = {slot: Tensor.dense(t.shape, t.dtype) for slot, t in tensors.items()}
-    return Rewrite(stand_ins(problem, wanted))
+    wanted = stand_ins(problem, {s: Tensor.dense(t.shape, t.dtype) for s, t in tensors.items()})
+    choice = Choice("channels first", partial(Rewrite, wanted), spare=True)
+    return [choice] * (convolution_layout(problem) != "channels_first")
+
+
+def products(problem: Problem[Convolution]) -> int:
+    _, w, y = map(problem.tensor, slots(problem))
+    return y.size * (w.size // w.shape[0])
+
+
+def winograd_pays(problem: Problem[Convolution]) -> bool:
+    """Winograd's method rounds some ten times more than a direct sum, and its result must be
+    checked for NaN. That is worth it only for large float32 problems, which it runs up to three
+    times as fast.
+    """
+    plain = problem == problem.plain() and not problem.params.exact_in_tf32
+    return plain and problem.tensor(0).dtype == "float32" and products(problem) >= 2**30
 
 
 def conform(
-    problem: Problem[Convolution], *, even: bool, scales: bool, mixes: bool, most_batch: int
+    problem: Problem[Convolution],
+    *,
+    even: bool,
+    scales: bool,
+    mixes: bool,
+    fuses: bool,
+    most_batch: int,
 ) -> Problem[Convolution] | Rewrite | Split | Refusal:
     """The problem as a cuDNN engine can take it, or the next request that leads there.
 
@@ -59,8 +79,11 @@ def conform(
         even: whether the engine needs the same padding on both sides.
         scales: whether it takes alpha and beta at launch.
         mixes: whether it may give a float32 result from half inputs.
+        fuses: whether it may apply the problem's addends and activation.
         most_batch: the largest batch that it takes.
     """
+    if problem.output.dtype not in DATA_TYPES:
+        return Refusal("cuDNN convolves float types only")
     pieces = _in_batches(problem, most_batch)
     if isinstance(pieces, Refusal):
         return pieces
@@ -70,9 +93,13 @@ def conform(
     regular = _regular_padding(problem, even)
     if isinstance(regular, Rewrite):
         return regular
-    wanted = stand_ins(problem, {slot: laid_out(problem, slot) for slot in slots(problem)})
-    if problem.has_epilogue or (problem.scaling == "general" and (pieces or not scales)):
-        wanted = wanted.plain()
+    wanted = problem
+    if problem.has_epilogue:
+        wanted = problem if fuses and not pieces else problem.plain()
+    elif problem.scaling == "general" and (pieces or not scales):
+        wanted = problem.plain()
+    used = (slot for slot, tensor in enumerate(wanted.tensors) if tensor)
+    wanted = stand_ins(wanted, {slot: laid_out(problem, slot) for slot in used})
     return Rewrite(wanted) if wanted != problem else pieces or regular
 
 

@@ -22,6 +22,7 @@ _ENGINES = {
     "kernel": kernel.plan,
     "reference": reference.plan,
 }
+_TUNED = ("graph", "classic")
 
 CONV = Operation(
     "conv",
@@ -30,12 +31,18 @@ CONV = Operation(
     _ENGINES,
     optional=frozenset({"bias", "residual"}),
     aliases=frozenset({"residual"}),
+    tuned=_TUNED,
 )
 BACKWARD_DATA = Operation(
-    "conv_backward_data", ("w", "dy"), convolution.check_backward_data, _ENGINES, data=1
+    "conv_backward_data",
+    ("w", "dy"),
+    convolution.check_backward_data,
+    _ENGINES,
+    data=1,
+    tuned=_TUNED,
 )
 BACKWARD_FILTER = Operation(
-    "conv_backward_filter", ("x", "dy"), convolution.check_backward_filter, _ENGINES
+    "conv_backward_filter", ("x", "dy"), convolution.check_backward_filter, _ENGINES, tuned=_TUNED
 )
 BACKWARD_BIAS = Operation(
     "conv_backward_bias",
@@ -92,9 +99,9 @@ class ConvolutionOperations(Operations):
         Returns:
             (N, K, *spatial), in the layout of x.
         """
-        name, coef = (None, ()) if activation is None else fused("conv", activation)
-        options = (stride, padding, dilation, groups, mode, algorithm, name)
-        return self._run(CONV, (x, w, bias, residual, out), options, alpha, beta, coef)
+        last = None if activation is None else fused("conv", activation)
+        options = (stride, padding, dilation, groups, mode, algorithm, last)
+        return self._run(CONV, (x, w, bias, residual, out), options, alpha, beta, last and last[1:])
 
     def conv_backward_data(
         self,

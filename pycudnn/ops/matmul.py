@@ -14,6 +14,7 @@ MATMUL = Operation(
     check_matmul,
     {"graph": graph.plan, "kernel": kernel.plan, "reference": reference.plan},
     optional=frozenset({"bias"}),
+    tuned=("graph", "kernel"),
 )
 
 
@@ -34,5 +35,5 @@ class MatmulOperations(Operations):
         Batches broadcast and vectors gain an axis as in `numpy.matmul`, and the bias broadcasts to
         the result. A transposed view, such as `w.T`, is used where it is.
         """
-        name, coef = (None, ()) if activation is None else fused("matmul", activation)
-        return self._run(MATMUL, (a, b, bias, out), (name,), alpha, beta, coef)
+        last = None if activation is None else fused("matmul", activation)
+        return self._run(MATMUL, (a, b, bias, out), (last,), alpha, beta, last and last[1:])

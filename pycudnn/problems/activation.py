@@ -61,14 +61,12 @@ def coef_scalars(method: str, mode: object, coef: object) -> tuple[float]:
     return (value,)
 
 
-def fused(method: str, activation: object) -> tuple[str | None, tuple[float, ...]]:
-    """An `activation=` argument as an option for `Problem.activation`, and the call's scalars."""
-    if activation is None:
-        return None, ()
+def fused(method: str, activation: object) -> tuple[str, float]:
+    """An `activation=` argument as `Problem.activation`."""
     if isinstance(activation, ActivationDescriptor):
-        return activation.mode, (activation.coef or 0.0,)
-    scalars = coef_scalars(method, activation, None)
-    return str(activation), scalars
+        return activation.mode, activation.coef or 0.0
+    (coef,) = coef_scalars(method, activation, None)
+    return str(activation), coef
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ def _batch(a: Shape, b: Shape) -> Shape | None:
 
 
 def check_matmul(
-    a: Tensor, b: Tensor, bias: Tensor | None, activation: str | None
+    a: Tensor, b: Tensor, bias: Tensor | None, activation: tuple[str, float] | None
 ) -> Problem[None]:
     dtype = float_dtype(a=a, b=b, bias=bias)
     summary = f"(a is {a.shape}, b is {b.shape})"

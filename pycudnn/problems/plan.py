@@ -1,8 +1,8 @@
 """What the runner asks of an engine, and what the engine may answer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from pycudnn.problems.tensor import Shape, Tensor
 
@@ -15,6 +15,9 @@ Launch = Callable[[list[int], Sequence[float]], None]
 """Takes an address for each of the problem's tensors and then one for scratch memory; and the
 scalars, which are alpha, beta and then the operation's own."""
 
+Route = tuple[str, ...]
+"""The name of each choice on the way to a plan. It leads to the same plan in another process."""
+
 UNSCALED = (1.0, 0.0)
 SCRATCH = -1
 """The slot of the scratch memory."""
@@ -26,6 +29,7 @@ class Settings:
 
     tf32: bool = False
     deterministic: bool = False
+    autotune: bool = False
     workspace_limit: int = 2**30
     engine: str = "auto"
 
@@ -42,7 +46,7 @@ class Problem(Generic[P]):
         params: whatever else the operation's engines need.
         addends: such as a bias. They have the output's rank, and broadcast to its shape.
         updated: operands that are both read and written, and never scaled.
-        activation: its name. Its coefficient is the first of the operation's own scalars.
+        activation: its name and coefficient. That is also the first of the call's own scalars.
         result_shapes: the shapes that the caller sees, where `outputs` has extra axes of size 1.
         empty_value: the result of the operation when an input has no elements.
     """
@@ -53,7 +57,7 @@ class Problem(Generic[P]):
     addends: tuple[Tensor | None, ...] = ()
     updated: tuple[Tensor | None, ...] = ()
     scaling: Scaling = "none"
-    activation: str | None = None
+    activation: tuple[str, float] | None = None
     result_shapes: tuple[Shape, ...] | None = None
     empty_value: float = 0.0
 
@@ -108,6 +112,7 @@ class Plan:
         temporaries: the bytes that adapters keep their copies in.
         copies: the slot of each operand that is copied, and the reason.
         needs_repair: it may get NaN or infinity wrong, so another pass must go over its result.
+        fused: one cuDNN kernel computes the product, its addends and its activation.
     """
 
     launch: Launch
@@ -116,6 +121,8 @@ class Plan:
     temporaries: int = 0
     copies: tuple[tuple[int, str], ...] = ()
     needs_repair: bool = False
+    fused: bool = False
+    route: Route = ()
 
     @property
     def scratch(self) -> int:
@@ -153,7 +160,37 @@ class Refusal:
     reason: str
 
 
-Answer = Plan | Rewrite | Split | Refusal
+class Choice(NamedTuple):
+    """A `spare` choice is worth its cost only if those before it gave no plan."""
+
+    name: str
+    answer: Callable[[], "Answer"]
+    spare: bool = False
+
+
+@dataclass(frozen=True)
+class Choices:
+    """An engine's answer: "I have several ways, the most promising first".
+
+    Tuning takes choices until they have given `most` plans.
+    """
+
+    options: Iterable[Choice]
+    most: int = 2**31
+
+
+Answer = Plan | Rewrite | Split | Choices | Refusal
+
+
+def changing_plans(answer: Answer, change: Callable[[Plan], Plan]) -> Answer:
+    """The answer, with `change` applied to every plan in it."""
+
+    def changed(choice: Choice) -> Choice:
+        return choice._replace(answer=lambda: changing_plans(choice.answer(), change))
+
+    if isinstance(answer, Choices):
+        return replace(answer, options=map(changed, answer.options))
+    return change(answer) if isinstance(answer, Plan) else answer
 
 
 def stand_ins(problem: Problem[P], wanted: Mapping[int, Tensor]) -> Problem[P]:

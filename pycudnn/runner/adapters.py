@@ -1,7 +1,9 @@
 """Carries out what engines ask for: packing, casting, padding, scaling and splitting."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pycudnn.engines import Engine, Target
@@ -9,7 +11,18 @@ from pycudnn.engines.kernel import copy as kernel_copy
 from pycudnn.engines.reference import copy as reference_copy
 from pycudnn.errors import NotSupportedError
 from pycudnn.problems.copy import Copy
-from pycudnn.problems.plan import UNSCALED, Answer, Plan, Problem, Refusal, Rewrite, Split
+from pycudnn.problems.plan import (
+    UNSCALED,
+    Answer,
+    Choices,
+    Plan,
+    Problem,
+    Refusal,
+    Rewrite,
+    Route,
+    Split,
+    changing_plans,
+)
 from pycudnn.problems.sequence import Place, Steps, in_turn
 from pycudnn.problems.tensor import Tensor
 
@@ -22,30 +35,67 @@ def copy_engine(target: Target) -> str:
     return next(name for name in COPY_ENGINES if name in target.queue.device.engines)
 
 
-def plan_with(engine: Engine, problem: Problem[Any], target: Target) -> Plan | Refusal:
-    """Asks an engine for a plan, and meets its requests until it gives one or refuses."""
-    try:
-        answer = engine(problem, target)
-    except NotSupportedError as error:
-        return Refusal(str(error))
-    if isinstance(answer, Rewrite):
-        if answer.problem.outputs != problem.outputs:
-            answer = replace(answer, problem=answer.problem.plain())
-        inner = plan_with(engine, answer.problem, target)
-        return _around(inner, problem, answer, target) if isinstance(inner, Plan) else inner
-    if isinstance(answer, Split):
-        return _in_pieces(engine, problem, answer, target)
-    return answer
+def each_plan(
+    engine: Engine, problem: Problem[Any], target: Target, route: Route | None = None
+) -> Iterator[Plan | Refusal]:
+    """Meets an engine's requests, and gives its plans and refusals as they are asked for.
+
+    With a route, it builds only the plan that this leads to, if it still leads to one.
+    """
+
+    def follow(ask: Callable[[], Answer], route: Route | None) -> Iterator[Plan | Refusal]:
+        try:
+            answer = ask()
+        except NotSupportedError as error:
+            answer = Refusal(str(error))
+        if isinstance(answer, Rewrite):
+            if answer.problem.outputs != problem.outputs:
+                answer = replace(answer, problem=answer.problem.plain())
+            for inner in each_plan(engine, answer.problem, target, route):
+                yield _around(inner, problem, answer, target) if isinstance(inner, Plan) else inner
+        elif isinstance(answer, Choices):
+            yield from choose(answer, route)
+        else:
+            yield (
+                _in_pieces(engine, problem, answer, target) if isinstance(answer, Split) else answer
+            )
+
+    def choose(choices: Choices, route: Route | None) -> Iterator[Plan | Refusal]:
+        found = 0
+        for name, ask, spare in choices.options:
+            if (spare and found) if route is None else route[:1] != (name,):
+                continue
+            for each in follow(ask, route and route[1:]):
+                found += isinstance(each, Plan)
+                yield replace(each, route=(name, *each.route)) if isinstance(each, Plan) else each
+            if route or found >= choices.most:
+                return
+
+    return follow(partial(engine, problem, target), route)
+
+
+def plan_with(
+    engine: Engine, problem: Problem[Any], target: Target, route: Route | None = None
+) -> Plan | Refusal:
+    """An engine's first plan, or else all its reasons."""
+    reasons: Counter[str] = Counter()
+    for each in each_plan(engine, problem, target, route):
+        if isinstance(each, Plan):
+            return each
+        reasons[each.reason] += 1
+    listed = (reason + f" ({count} times)" * (count > 1) for reason, count in reasons.items())
+    return Refusal("; ".join(listed) or "cuDNN offers nothing for it")
 
 
 def repairing(engine: Engine, repair: Callable[[Problem[Any], Target], Plan]) -> Engine:
     """The engine, with `repair` after each of its plans that needs one."""
 
     def plan(problem: Problem[Any], target: Target) -> Answer:
-        answer = engine(problem, target)
-        if isinstance(answer, Plan) and answer.needs_repair:
-            return in_turn([answer, repair(problem, target)], answer.algorithm)
-        return answer
+        def repaired(inner: Plan) -> Plan:
+            needed = inner.needs_repair
+            return in_turn([inner, repair(problem, target)], inner.algorithm) if needed else inner
+
+        return changing_plans(engine(problem, target), repaired)
 
     return plan
 
@@ -124,7 +174,7 @@ def _around(inner: Plan, problem: Problem[Any], request: Rewrite, target: Target
     steps.add(inner, places, UNSCALED if new.scaling == "none" else None)
     for slot, inside, at in returning:
         steps.finish(problem if slot in outputs else problem.plain(), slot, inside, at)
-    return steps.plan(inner.algorithm, copies)
+    return replace(steps.plan(inner.algorithm, copies), fused=inner.fused, route=inner.route)
 
 
 def _in_pieces(engine: Engine, problem: Problem[Any], cut: Split, target: Target) -> Plan | Refusal:

@@ -23,6 +23,7 @@ class Operation:
         aliases: inputs of which the very same view may be an output.
         own_dtype: operands that need not have the others' dtype, and lend theirs to no list.
         floating: whether lists of integers are read as floats when no array sets the dtype.
+        tuned: the engines whose plans `autotune` times.
         transfer_to: for the calls that move buffers about, the side of a new result. These leave
             `last_plan` alone, and run whatever engine the handle is held to.
     """
@@ -38,6 +39,7 @@ class Operation:
     aliases: frozenset[str] = field(default_factory=frozenset)
     own_dtype: frozenset[str] = field(default_factory=frozenset)
     floating: bool = True
+    tuned: tuple[str, ...] = ()
     transfer_to: Literal["host", "device"] | None = None
 
     @cached_property

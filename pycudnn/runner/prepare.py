@@ -7,12 +7,11 @@ from typing import Any
 from pycudnn.device.host import untyped_array
 from pycudnn.device.pool import size_class
 from pycudnn.engines import Target
-from pycudnn.errors import NotSupportedError
 from pycudnn.problems.copy import is_verbatim
 from pycudnn.problems.dtypes import FLOATS, numpy_dtype
-from pycudnn.problems.plan import Launch, Plan, Problem, Scaling
+from pycudnn.problems.plan import Launch, Problem, Scaling
 from pycudnn.problems.tensor import Tensor, within_limits
-from pycudnn.runner import adapters
+from pycudnn.runner.choosing import ChosenBy, choose
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.overlap import overlap, overlaps_itself, same_view
 
@@ -29,6 +28,8 @@ class PlanInfo:
         temporaries: the bytes of device memory that held `copies`.
         copies: each operand that could not be used where it was, and why, as in "x: packed".
         transfers: the operands that were in host memory.
+        fused: one cuDNN kernel computed the product, its addends and its activation.
+        chosen_by: "heuristic", "tuning", "disk cache" or "pin".
     """
 
     operation: str
@@ -38,6 +39,8 @@ class PlanInfo:
     temporaries: int
     copies: tuple[str, ...]
     transfers: tuple[str, ...]
+    fused: bool
+    chosen_by: ChosenBy
 
 
 @dataclass(slots=True)
@@ -54,6 +57,8 @@ class Call:
         verbatim: the plan is a plain copy, which a transfer to or from the host makes needless.
     """
 
+    op: Operation
+    problem: Problem[Any]
     launch: Launch
     scratch: int
     tensors: list[Tensor | None]
@@ -110,24 +115,6 @@ def _checked(
     return replace(problem.with_tensors(given), scaling=scaling)
 
 
-def _first_plan(op: Operation, problem: Problem[Any], target: Target) -> tuple[str, Plan]:
-    if adapters.is_empty(problem):
-        return adapters.copy_engine(target), adapters.plan_empty(problem, target)
-    device, forced = target.queue.device, "auto" if op.transfer_to else target.settings.engine
-    names = [name for name in op.engines if name in device.engines]
-    reasons = {}
-    for name in names if forced == "auto" else [forced]:
-        if name not in names:
-            reasons[name] = f"it has no {op.name} on {device}, where the engines are {names}"
-            continue
-        answer = adapters.plan_with(op.engines[name], problem, target)
-        if isinstance(answer, Plan):
-            return name, answer
-        reasons[name] = answer.reason
-    listed = "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
-    raise NotSupportedError(f"{op.name}: no engine runs this.{listed}", reasons=reasons)
-
-
 def prepare(
     op: Operation,
     operands: Sequence[Tensor | None],
@@ -148,7 +135,7 @@ def prepare(
     if to_host:
         for _, tensor in new:
             numpy_dtype(tensor.dtype)
-    engine, plan = _first_plan(op, problem, target)
+    engine, plan, chosen_by = choose(op, problem, target)
 
     extents = {s: t.extent for s, t in enumerate(operands) if t and t.size and s not in on_host}
     hazards = [
@@ -165,9 +152,13 @@ def prepare(
         plan.temporaries,
         tuple(f"{op.names[slot]}: {reason}" for slot, reason in (*copies, *plan.copies)),
         tuple(op.names[slot] for slot in moved),
+        plan.fused,
+        chosen_by,
     )
     returned = [slot if tensors[slot] else None for slot in op.output_slots]
     return Call(
+        op=op,
+        problem=problem,
         launch=plan.launch,
         scratch=plan.scratch and size_class(plan.scratch),
         tensors=tensors,

@@ -143,7 +143,7 @@ class Runner(Session):
             raise
         # The same operands, seen at a glance, may now take the hot path.
         glanced = visit.borrowed and not visit.hosts and len(quick_key) == len(key)
-        if glanced and key[2] and quick_key[2] == key[2]:
+        if glanced and quick_key[2] == key[2] and tuple(key) in self.plans:
             self.plans.add(tuple(quick_key), call)
         return call, [each.array if type(each) is Described else each for each in results]
 
@@ -158,7 +158,9 @@ class Runner(Session):
             call = self.with_room(
                 lambda: prepare(visit.op, visit.tensors, on_host, options, key[1], self.target)
             )
-        if key[2]:
+        # What a capture kept from being tuned is tuned at its next call.
+        untuned = call.op.tuned and call.info and call.info.chosen_by == "heuristic"
+        if key[2] and not (untuned and state & CAPTURING and self.target.settings.autotune):
             self.plans.add(tuple(key), call)
         return call
 

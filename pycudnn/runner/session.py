@@ -151,6 +151,7 @@ class Session:
     def clear(self) -> None:
         self.finish()
         self.plans.clear()
+        self.target.pins.clear()
         self._scratch = None
         self.recycler.clear()
         self.queue.clear()

@@ -1,5 +1,6 @@
 """Compiles CUDA C++ at run time. This needs no GPU."""
 
+from pycudnn import disk_cache
 from pycudnn._ffi import ffi, lib, loader
 from pycudnn._ffi.owner import created
 from pycudnn._ffi.status import call_nvrtc
@@ -32,8 +33,17 @@ def _target(architecture: int) -> tuple[str, str]:
 
 
 def compile_kernel(source: str, architecture: int) -> bytes:
+    """The kernel's image, from the disk cache if it is there."""
     target, product = _target(architecture)
     words = (f"--gpu-architecture={target}", "--std=c++17", "--device-as-default-execution-space")
+    key = loader.nvrtc().version, words, source
+    if not (image := disk_cache.read("kernel", key)):
+        image = _compile(source, words, product)
+        disk_cache.write("kernel", key, image)
+    return image
+
+
+def _compile(source: str, words: tuple[str, ...], product: str) -> bytes:
     options = [ffi.new("char[]", word.encode()) for word in words]
     program = created(
         call_nvrtc, lib.nvrtcCreateProgram, source.encode(), b"pycudnn.cu", 0, ffi.NULL, ffi.NULL

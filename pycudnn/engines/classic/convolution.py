@@ -1,7 +1,7 @@
 """cudnnConvolutionForward, BackwardData, BackwardFilter and BackwardBias."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.owner import Owned
@@ -12,7 +12,7 @@ from pycudnn.engines.classic.calls import ALPHA, BETA, WORKSPACE, Address
 from pycudnn.errors import CudnnError
 from pycudnn.problems.convolution import ALGORITHMS, TRANSFORMS, Convolution, shared_layout, slots
 from pycudnn.problems.dtypes import HALVES, accumulator
-from pycudnn.problems.plan import Answer, Plan, Problem, Refusal, Rewrite
+from pycudnn.problems.plan import Answer, Choice, Choices, Problem, Refusal, Rewrite
 from pycudnn.problems.reduction import Reduction
 from pycudnn.problems.tensor import Tensor, axis_order
 
@@ -88,51 +88,51 @@ class _Call:
                 suggested[names[each.algo]] = suggested.get(names[each.algo], True) and repeatable
         return suggested
 
-    def answers(self) -> Iterator[tuple[str, Plan | Refusal]]:
+    def choices(self) -> Choices:
         convolution = self._convolution()
         suggested = self._suggested(convolution)
-        named = self._problem.params.algorithm
-        # Transforms round more than a direct sum does, so they run only when named.
-        direct = [name for name in suggested if name not in TRANSFORMS]
-        for name in [named] if named else direct:
-            if self._target.settings.deterministic and not suggested.get(name):
-                yield name, Refusal("it is not known to be deterministic")
-                continue
-            size = ffi.new("size_t *")
-            try:
-                self._query("WorkspaceSize", convolution, self._codes[name], size)
-            except CudnnError as error:
-                yield name, Refusal(str(error))
-                continue
-            a, b, out = (
-                (tensor, Address(slot)) for tensor, slot in zip(self._tensors, self._slots)
-            )
-            yield (
-                name,
-                calls.call_plan(
-                    self._target,
-                    getattr(lib, f"cudnnConvolution{self._pass}"),
-                    [ALPHA, *a, *b, convolution, self._codes[name], WORKSPACE, size[0], BETA, *out],
-                    self._problem.output.dtype,
-                    algorithm=name,
-                    workspace=size[0],
-                ),
-            )
+        # Transforms round more than a direct sum does, so they do not run unasked.
+        names = [name for name in suggested if name not in TRANSFORMS]
+        if cudnn.winograd_pays(self._problem):
+            names += [name for name in suggested if name.startswith("winograd")]
+        if named := self._problem.params.algorithm:
+            names = [named]
+        return Choices(
+            Choice(name, partial(self._answer, convolution, name, suggested.get(name, False)))
+            for name in names
+        )
+
+    def _answer(self, convolution: Owned, name: str, repeatable: bool) -> Answer:
+        if self._target.settings.deterministic and not repeatable:
+            return Refusal(f"{name} is not known to be deterministic")
+        size = ffi.new("size_t *")
+        try:
+            self._query("WorkspaceSize", convolution, self._codes[name], size)
+        except CudnnError as error:
+            return Refusal(f"{name}: {error}")
+        a, b, out = ((tensor, Address(slot)) for tensor, slot in zip(self._tensors, self._slots))
+        answer = calls.call_plan(
+            self._target,
+            getattr(lib, f"cudnnConvolution{self._pass}"),
+            [ALPHA, *a, *b, convolution, self._codes[name], WORKSPACE, size[0], BETA, *out],
+            self._problem.output.dtype,
+            algorithm=name,
+            workspace=size[0],
+        )
+        if isinstance(answer, Refusal):
+            return Refusal(f"{name}: {answer.reason}")
+        return replace(answer, needs_repair=name in TRANSFORMS)
 
 
 def plan(problem: Problem[Convolution], target: Target) -> Answer:
-    conformed = cudnn.conform(problem, even=True, scales=True, mixes=False, most_batch=65535)
+    conformed = cudnn.conform(
+        problem, even=True, scales=True, mixes=False, fuses=False, most_batch=65535
+    )
     if not isinstance(conformed, Problem):
         return conformed
-    transforms = problem.params.algorithm in TRANSFORMS
-    if transforms and problem != problem.plain():
+    if problem.params.algorithm in TRANSFORMS and problem != problem.plain():
         return Rewrite(problem.plain())
-    reasons = []
-    for name, answer in _Call(conformed, target).answers():
-        if isinstance(answer, Plan):
-            return replace(answer, needs_repair=transforms)
-        reasons.append(f"{name}: {answer.reason}")
-    return cudnn.channels_first(problem, Refusal("; ".join(reasons) or "cuDNN offers no algorithm"))
+    return Choices([Choice("", _Call(conformed, target).choices), *cudnn.channels_first(problem)])
 
 
 def plan_bias(problem: Problem[Reduction], target: Target) -> Answer:

@@ -65,6 +65,10 @@ class Descriptor:
         if attributes:
             call_cudnn(lib.cudnnBackendFinalize, self.address)
 
+    def __repr__(self) -> str:
+        """All that it was made from, so it can be part of a key on disk."""
+        return f"{self._prefix}{self._children}"
+
     def _codes(self, name: str, kind: str) -> tuple[int, int]:
         return getattr(lib, self._prefix + name.upper()), getattr(lib, f"CUDNN_TYPE_{kind}")
 
@@ -85,6 +89,16 @@ class Descriptor:
         value = ffi.new("int64_t[1]")
         self._get(name, "INT64", value)
         return int(value[0])
+
+    def code(self, name: str) -> int:
+        """An attribute whose type is an enumeration of the same name."""
+        (value,) = self.notes(name)
+        return value
+
+    def text(self, name: str) -> bytes:
+        characters = ffi.new("char[]", self._get(name, "CHAR", ffi.NULL) + 1)
+        self._get(name, "CHAR", characters)
+        return bytes(ffi.string(characters))
 
     def notes(self, name: str) -> set[int]:
         values = ffi.new("int[64]")

@@ -1,13 +1,17 @@
 """Convolution and its gradients as graphs of one operation."""
 
+from collections.abc import Callable
+from functools import partial
+
 from pycudnn.engines import Target, cudnn
-from pycudnn.engines.graph import backend
+from pycudnn.engines.graph import backend, fusion
 from pycudnn.engines.graph.backend import Descriptor, Typed
-from pycudnn.engines.graph.planning import Search
+from pycudnn.engines.graph.planning import search
 from pycudnn.problems.convolution import Convolution, slots
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.options import INT_LIMIT
-from pycudnn.problems.plan import Answer, Problem, Refusal
+from pycudnn.problems.plan import Answer, Choice, Choices, Problem, Refusal, Rewrite
+from pycudnn.problems.tensor import Tensor
 
 # The descriptor's kind, its attributes' prefix, and their names for x, w and y.
 _OPERATIONS = {
@@ -15,9 +19,11 @@ _OPERATIONS = {
     "backward_data": ("BACKWARD_DATA", "BWD_DATA", ("dx", "w", "dy")),
     "backward_filter": ("BACKWARD_FILTER", "BWD_FILTER", ("x", "dw", "dy")),
 }
+_WORTH_A_COPY = 2**30
+"""The products from which padded channels are the first choice."""
 
 
-def _operation(problem: Problem[Convolution]) -> Descriptor:
+def _operation(problem: Problem[Convolution], result: Descriptor) -> Descriptor:
     geometry = problem.params
     compute = accumulator(problem.output.dtype)
     convolution = Descriptor(
@@ -32,7 +38,7 @@ def _operation(problem: Problem[Convolution]) -> Descriptor:
     )
     kind, prefix, names = _OPERATIONS[geometry.direction]
     tensors = {
-        name: backend.tensor(slot, cudnn.laid_out(problem, slot))
+        name: backend.tensor(slot, cudnn.laid_out(problem, slot)) if slot < 2 else result
         for name, slot in zip(names, slots(problem))
     }
     scalar = "double" if compute == "float64" else "float"
@@ -46,14 +52,33 @@ def _operation(problem: Problem[Convolution]) -> Descriptor:
     )
 
 
-def _winograd_pays(problem: Problem[Convolution]) -> bool:
-    """Winograd's method rounds some ten times more than a direct sum, and its result must be
-    checked for NaN. That is worth it only for large float32 problems, which it runs up to three
-    times as fast.
-    """
-    _, w, y = map(problem.tensor, slots(problem))
-    plain = problem.scaling == "none" and not problem.params.exact_in_tf32
-    return plain and w.dtype == "float32" and y.size * (w.size // w.shape[0]) >= 2**30
+def _search(problem: Problem[Convolution], target: Target) -> Answer:
+    # cuDNN knows its ready-made fusions by their order: the residual, and then the bias.
+    added = reversed(range(len(problem.inputs), problem.output_slots[0]))
+    addends = [(slot, cudnn.laid_out(problem, slot)) for slot in added if problem.tensors[slot]]
+    output = cudnn.laid_out(problem, problem.output_slots[0])
+    operations = fusion.with_epilogue(partial(_operation, problem), problem, addends, output)
+    tf32 = target.settings.tf32 or problem.params.exact_in_tf32
+    return search(operations, problem, target, tf32, cudnn.winograd_pays(problem))
+
+
+def _more_channels(problem: Problem[Convolution]) -> list[Choice]:
+    """Tensor cores read channels in groups, so an image's three are faster with zeros added."""
+    places = slots(problem)
+    x, layout = problem.tensor(places.x), cudnn.convolution_layout(problem)
+    if x.shape[1] % 4 == 0 or problem.params.groups > 1 or x.dtype not in HALVES:
+        return []
+
+    def padded(channels: int) -> Choice:
+        tensors = {slot: problem.tensor(slot) for slot in (places.x, places.w)}
+        wider = {
+            slot: Tensor.laid_out((t.shape[0], channels, *t.shape[2:]), t.dtype, layout)
+            for slot, t in tensors.items()
+        }
+        return Choice(f"{channels} channels", partial(Rewrite, problem.with_tensors(wider)))
+
+    counts = sorted({-(-x.shape[1] // group) * group for group in (4, 8)})
+    return list(map(padded, counts)) if layout == "channels_last" else []
 
 
 def plan(problem: Problem[Convolution], target: Target) -> Answer:
@@ -67,14 +92,18 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
         even=geometry.direction == "backward_filter",
         scales=False,  # alpha and beta would be part of the plan.
         mixes=geometry.direction == "forward",
+        fuses=geometry.direction == "forward" and fusion.fuses(problem),
         most_batch=INT_LIMIT,
     )
     if not isinstance(conformed, Problem):
         return conformed
-    tf32 = target.settings.tf32 or geometry.exact_in_tf32
-    answer = Search([_operation(conformed)], problem, target, tf32, _winograd_pays(problem)).first()
-    if not isinstance(answer, Refusal):
-        return answer
-    if problem.output.dtype != problem.tensor(0).dtype:
-        return cudnn.in_float32(problem, inputs_too=True)
-    return cudnn.channels_first(problem, answer)
+    ask: Callable[[], Answer] = partial(_search, conformed, target)
+    if problem.has_epilogue:
+        ask, fallbacks = partial(fusion.choices, problem, ask), []
+    elif problem.output.dtype != problem.tensor(0).dtype:
+        fallbacks = [Choice("in float32", partial(cudnn.in_float32, problem, True), spare=True)]
+    else:
+        fallbacks = cudnn.channels_first(problem)
+    as_it_is, wider = [Choice("", ask)], _more_channels(problem)
+    large = cudnn.products(problem) >= _WORTH_A_COPY
+    return Choices((wider + as_it_is if large else as_it_is + wider) + fallbacks)

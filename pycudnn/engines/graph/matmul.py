@@ -1,12 +1,13 @@
 """Matrix products. cuDNN takes one batch axis, and matrices that lie by rows or by columns."""
 
 from dataclasses import replace
+from functools import partial
 from math import prod
 
 from pycudnn.engines import Target
-from pycudnn.engines.graph import backend
+from pycudnn.engines.graph import backend, fusion
 from pycudnn.engines.graph.backend import Descriptor
-from pycudnn.engines.graph.planning import Search
+from pycudnn.engines.graph.planning import search
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.matmul import product_alone
 from pycudnn.problems.options import INT_LIMIT
@@ -42,30 +43,48 @@ def _as_one_matrix(stack: Tensor) -> Tensor | None:
     return matrix and _stack(matrix)
 
 
+def _search(problem: Problem[None], target: Target) -> Answer:
+    out = problem.output_slots[0]
+    a, b, c = filter(None, (_stack(problem.tensor(slot)) for slot in (0, 1, out)))
+    if b.shape[0] == 1 and (tall_a := _as_one_matrix(a)) and (tall_c := _as_one_matrix(c)):
+        a, c = tall_a, tall_c
+    left, right = (0, a), (1, b)
+    if c.strides[2] != 1:  # A result that lies by columns is the transpose of b.T @ a.T.
+        left, right, (_, c) = ((s, t.transposed((0, 2, 1))) for s, t in (right, left, (out, c)))
+
+    def product(result: Descriptor) -> Descriptor:
+        return Descriptor(
+            "OPERATION_MATMUL",
+            desc=Descriptor("MATMUL", comp_type=backend.data_type(accumulator(a.dtype))),
+            adesc=backend.tensor(*left),
+            bdesc=backend.tensor(*right),
+            cdesc=result,
+        )
+
+    rows = [(2, Tensor.dense((1, 1, bias.size), a.dtype)) for bias in problem.addends if bias]
+    operations = fusion.with_epilogue(product, problem, rows, c)
+    return search(operations, problem, target, target.settings.tf32)
+
+
+def _fuses(problem: Problem[None]) -> bool:
+    """A bias must be one aligned row, beside a result that lies by rows."""
+    out, (bias,) = problem.output, problem.addends
+    row = Tensor.dense((1,) * (out.rank - 1) + out.shape[-1:], out.dtype)
+    fits = bias is None or (bias.places_like(row) and bias.alignment == row.alignment)
+    return fusion.fuses(problem) and out.is_in("channels_first") and fits
+
+
 def plan(problem: Problem[None], target: Target) -> Answer:
     slots = 0, 1, problem.output_slots[0]
     if any(problem.tensor(slot).span >= INT_LIMIT for slot in slots):
         return Refusal("the limit is 2**31 - 1 elements")
-    bare = product_alone(problem)
-    stacks = [_stack(bare.tensor(slot)) for slot in slots]
-    unfit = [slot for slot, stack in zip(slots, stacks) if stack is None]
-    dense = {slot: Tensor.dense(bare.tensor(slot).shape, bare.tensor(slot).dtype) for slot in unfit}
-    if dense or bare != problem:
-        return Rewrite(bare.with_tensors(dense))
-
-    a, b, c = filter(None, stacks)
-    if a.shape[0] == b.shape[0] == 1 < c.shape[0]:
-        return Rewrite(problem.with_tensors({0: Tensor.dense(problem.tensor(0).shape, a.dtype)}))
-    if b.shape[0] == 1 and (tall_a := _as_one_matrix(a)) and (tall_c := _as_one_matrix(c)):
-        a, c = tall_a, tall_c
-    left, right, result = zip(slots, (a, b, c))
-    if c.strides[2] != 1:  # A result that lies by columns is the transpose of b.T @ a.T.
-        left, right, result = ((s, t.transposed((0, 2, 1))) for s, t in (right, left, result))
-    operation = Descriptor(
-        "OPERATION_MATMUL",
-        desc=Descriptor("MATMUL", comp_type=backend.data_type(accumulator(a.dtype))),
-        adesc=backend.tensor(*left),
-        bdesc=backend.tensor(*right),
-        cdesc=backend.tensor(*result),
-    )
-    return Search([operation], problem, target, target.settings.tf32).first()
+    wanted = problem if _fuses(problem) else product_alone(problem)
+    a, b, c = (_stack(wanted.tensor(slot)) for slot in slots)
+    if a and b and c and a.shape[0] == b.shape[0] == 1 < c.shape[0]:
+        a = None  # Both are broadcast, and cuDNN takes the batch from them.
+    unfit = {slot: wanted.tensor(slot) for slot, stack in zip(slots, (a, b, c)) if stack is None}
+    wanted = wanted.with_tensors({s: Tensor.dense(t.shape, t.dtype) for s, t in unfit.items()})
+    if wanted != problem:
+        return Rewrite(wanted)
+    ask = partial(_search, problem, target)
+    return fusion.choices(problem, ask) if problem.has_epilogue else ask()

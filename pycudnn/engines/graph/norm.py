@@ -8,10 +8,10 @@ from pycudnn._ffi import ffi, lib
 from pycudnn.engines import Target
 from pycudnn.engines.graph import backend
 from pycudnn.engines.graph.backend import Descriptor, Typed
-from pycudnn.engines.graph.planning import Search
+from pycudnn.engines.graph.planning import search
 from pycudnn.problems.norm import BACKWARD, FULL_SIZED, TRAINING, Norm
 from pycudnn.problems.options import INT_LIMIT
-from pycudnn.problems.plan import Answer, Plan, Problem, Refusal, Rewrite, stand_ins
+from pycudnn.problems.plan import Answer, Plan, Problem, Refusal, Rewrite, changing_plans, stand_ins
 from pycudnn.problems.tensor import Layout, Tensor
 
 _ATTRIBUTES = {
@@ -92,10 +92,12 @@ def plan_training(problem: Problem[Norm], target: Target) -> Answer:
         phase=Typed("NORM_FWD_PHASE", lib.CUDNN_NORM_FWD_TRAINING),
         **tensors,
     )
-    answer = Search([operation], replace(problem, updated=problem.updated + more), target, False)
-    plan = answer.first()
-    if not isinstance(plan, Plan):
-        return plan
+    found = search([operation], replace(problem, updated=problem.updated + more), target, False)
+    return changing_plans(found, _with_scalars)
+
+
+def _with_scalars(plan: Plan) -> Plan:
+    first = len(TRAINING)
     values, inner = ffi.new("float[8]"), plan.launch
     eps, momentum = (int(ffi.cast("uintptr_t", values + place)) for place in (0, 4))
 
@@ -115,4 +117,4 @@ def plan_backward(problem: Problem[Norm], target: Target) -> Answer:
         mode=_mode(problem.params),
         **_tensors(problem, BACKWARD),
     )
-    return Search([operation], problem, target, False).first()
+    return search([operation], problem, target, False)

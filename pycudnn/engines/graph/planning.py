@@ -1,54 +1,62 @@
-"""From a graph of operations to a plan: heuristics, the handle's settings, and the launch."""
+"""From a graph of operations to plans: heuristics, the handle's settings, and the launch."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
+from pycudnn import disk_cache
 from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.status import cudnn_error
 from pycudnn.engines import Target
 from pycudnn.engines.graph.backend import Descriptor, Typed
 from pycudnn.errors import CudnnError
-from pycudnn.problems.plan import Launch, Plan, Problem, Refusal
+from pycudnn.problems.plan import Answer, Choice, Choices, Launch, Plan, Problem, Refusal
 
 _WINOGRAD = {getattr(lib, name) for name in dir(lib) if "_NOTE_WINOGRAD" in name}
+_MOST_CANDIDATES = 24
 
 
 def _barred_notes(dtype: str, tf32: bool, winograd: bool, deterministic: bool) -> dict[int, str]:
     """The numerical notes that rule an engine out, each with its reason."""
     barred = {
-        lib.CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: "accumulate in low precision",
+        lib.CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: "accumulates in low precision",
         # The rounding error of its largest element reaches every other in the image.
-        lib.CUDNN_NUMERICAL_NOTE_FFT: "use an FFT",
-        lib.CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS: "round their inputs",
+        lib.CUDNN_NUMERICAL_NOTE_FFT: "uses an FFT",
+        lib.CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS: "rounds its inputs",
     }
     if not winograd:
-        barred |= dict.fromkeys(_WINOGRAD, "use Winograd's method")
+        barred |= dict.fromkeys(_WINOGRAD, "uses Winograd's method")
     if dtype == "float32" and not tf32:
         # TF32 engines carry this note, and not the one for rounded inputs.
-        barred[lib.CUDNN_NUMERICAL_NOTE_TENSOR_CORE] = "need tf32=True"
+        barred[lib.CUDNN_NUMERICAL_NOTE_TENSOR_CORE] = "needs tf32=True"
     if deterministic:
-        barred[lib.CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC] = "are not deterministic"
+        barred[lib.CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC] = "is not deterministic"
     return barred
 
 
-class Search:
-    """Goes through cuDNN's engines for one graph, the most promising first."""
+def search(
+    operations: Sequence[Descriptor],
+    problem: Problem[Any],
+    target: Target,
+    tf32: bool,
+    winograd: bool = False,
+) -> Choices:
+    """cuDNN's engines for one graph, the most promising first."""
+    barred = _barred_notes(problem.tensor(0).dtype, tf32, winograd, target.settings.deterministic)
+    return Choices(_Search(operations, problem, target, barred).choices(), _MOST_CANDIDATES)
 
+
+class _Search:
     def __init__(
         self,
         operations: Sequence[Descriptor],
         problem: Problem[Any],
         target: Target,
-        tf32: bool,
-        winograd: bool = False,
+        barred: dict[int, str],
     ) -> None:
-        self._problem = problem
-        self._target = target
-        self._barred = _barred_notes(
-            problem.tensor(0).dtype, tf32, winograd, target.settings.deterministic
-        )
-        self._passed_over: Counter[str] = Counter()
+        self._operations, self._problem = operations, problem
+        self._target, self._barred = target, barred
         self._gpu: dict[str, object]
         if target.profile:
             self._gpu = {"deviceprop": Descriptor("DEVICEPROP", json_representation=target.profile)}
@@ -57,48 +65,68 @@ class Search:
             self._gpu = {"handle": Typed("HANDLE", target.gpu_queue.native.cudnn, "uintptr_t")}
             self._graph = Descriptor("OPERATIONGRAPH", ops=operations, **self._gpu)
 
-    def _configurations(self) -> Iterator[Descriptor]:
+    def _configurations(self, mode: int) -> list[Descriptor]:
+        heuristics = Descriptor(
+            "ENGINEHEUR",
+            operation_graph=self._graph,
+            mode=Typed("HEUR_MODE", mode),
+            **(self._gpu if self._target.profile else {}),
+        )
+        return heuristics.descriptors("results", "ENGINECFG")
+
+    def choices(self) -> Iterator[Choice]:
+        seen = set()
         for mode in (lib.CUDNN_HEUR_MODE_A, lib.CUDNN_HEUR_MODE_FALLBACK):
             try:
-                heuristics = Descriptor(
-                    "ENGINEHEUR",
-                    operation_graph=self._graph,
-                    mode=Typed("HEUR_MODE", mode),
-                    **(self._gpu if self._target.profile else {}),
-                )
-                configurations = heuristics.descriptors("results", "ENGINECFG")
+                for configuration in self._configurations(mode):
+                    (engine,) = configuration.descriptors("engine", "ENGINE", 1)
+                    name = _name(engine, configuration)
+                    if name in seen:
+                        continue
+                    seen.add(name)
+                    compiles = lib.CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION in engine.notes(
+                        "behavior_note"
+                    )
+                    answer = partial(self._answer, configuration, engine, name, compiles)
+                    yield Choice(name, answer, compiles or mode == lib.CUDNN_HEUR_MODE_FALLBACK)
             except CudnnError as error:
-                self._passed_over[f"queries failed ({error})"] += 1
-            else:
-                yield from configurations
+                yield Choice("", partial(Refusal, f"the search for engines failed: {error}"))
 
-    def plans(self) -> Iterator[Plan]:
-        """Every plan that builds and that the settings allow."""
-        settings, barred = self._target.settings, self._barred
-        for configuration in self._configurations():
-            try:
-                (engine,) = configuration.descriptors("engine", "ENGINE", 1)
-                notes = engine.notes("numerical_note")
-                if faults := notes & barred.keys():
-                    self._passed_over[f"engines {barred[min(faults)]}"] += 1
-                    continue
-                plan = Descriptor("EXECUTION_PLAN", engine_config=configuration, **self._gpu)
-            except CudnnError:
-                self._passed_over["engines could not be built"] += 1
-                continue
-            workspace = plan.integer("workspace_size")
-            if workspace > settings.workspace_limit:
-                self._passed_over["engines need more than workspace_limit"] += 1
-                continue
-            winograd = bool(notes & _WINOGRAD)
-            algorithm = f"engine {engine.integer('global_index')}" + " (Winograd)" * winograd
-            yield Plan(self._launch(plan), algorithm, workspace, needs_repair=winograd)
+    def _answer(
+        self, configuration: Descriptor, engine: Descriptor, name: str, compiles: bool
+    ) -> Answer:
+        notes = engine.notes("numerical_note")
+        if faults := notes & self._barred.keys():
+            return Refusal(f"an engine {self._barred[min(faults)]}")
+        try:
+            plan = self._compiled(configuration, name) if compiles else self._built(configuration)
+        except CudnnError:
+            return Refusal("an engine could not be built")
+        workspace = plan.integer("workspace_size")
+        if workspace > self._target.settings.workspace_limit:
+            return Refusal("an engine needs more than workspace_limit")
+        winograd = bool(notes & _WINOGRAD)
+        return Plan(
+            self._launch(plan),
+            name + ", Winograd" * winograd + f" N{sorted(notes)}{'C' * compiles}",
+            workspace,
+            needs_repair=winograd,
+            fused=len(self._operations) > 1,
+        )
 
-    def first(self) -> Plan | Refusal:
-        if plan := next(self.plans(), None):
-            return plan
-        reasons = "; ".join(f"{count} {reason}" for reason, count in self._passed_over.items())
-        return Refusal(reasons or "cuDNN has no engine for this graph")
+    def _built(self, configuration: Descriptor) -> Descriptor:
+        return Descriptor("EXECUTION_PLAN", engine_config=configuration, **self._gpu)
+
+    def _compiled(self, configuration: Descriptor, name: str) -> Descriptor:
+        """A plan that takes up to a second to compile, and so is kept on disk."""
+        key = self._target.platform, self._operations, name
+        if kept := disk_cache.read("plan", key):
+            with suppress(CudnnError):
+                return Descriptor("EXECUTION_PLAN", **self._gpu, json_representation=kept)
+        plan = self._built(configuration)
+        with suppress(CudnnError):  # Not every engine can write its plans out.
+            disk_cache.write("plan", key, plan.text("json_representation"))
+        return plan
 
     def _launch(self, plan: Descriptor) -> Launch:
         queue, tensors = self._target.gpu_queue, self._problem.tensors
@@ -117,3 +145,10 @@ class Search:
                 raise cudnn_error(status, "cudnnBackendExecute")
 
         return launch
+
+
+def _name(engine: Descriptor, configuration: Descriptor) -> str:
+    """An engine's number and the settings of its knobs, which tell its plans apart."""
+    knobs = configuration.descriptors("knob_choices", "KNOB_CHOICE")
+    pairs = sorted((knob.code("knob_type"), knob.integer("knob_value")) for knob in knobs)
+    return " ".join([f"engine {engine.integer('global_index')}", *(f"k{k}={v}" for k, v in pairs)])

@@ -95,6 +95,6 @@ def problem_plan(
         total,
         value,
         problem.scaling,
-        problem.activation,
+        problem.activation[0] if problem.activation else None,
         names,
     )

@@ -49,7 +49,7 @@ def engine(compute: Callable[..., Any]) -> Engine:
                         if problem.scaling != "none" and beta:
                             value = value + beta * _wide(arrays[slot])
                         if problem.activation:
-                            value = ACTIVATIONS[problem.activation][0](value, own[0])
+                            value = ACTIVATIONS[problem.activation[0]][0](value, own[0])
                     arrays[slot][...] = np.asarray(value).astype(arrays[slot].dtype)
 
         return Plan(launch, "numpy")

@@ -1,0 +1,179 @@
+"""Which plan runs a problem: a pinned one, a remembered or tuned one, or the first on offer."""
+
+import json
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from statistics import median
+from typing import Any, Literal, NamedTuple
+
+from pycudnn import disk_cache
+from pycudnn._ffi.owner import captures, release_queued
+from pycudnn.engines import Target
+from pycudnn.errors import NotSupportedError, OutOfMemoryError
+from pycudnn.problems.plan import Plan, Problem, Route
+from pycudnn.runner import adapters
+from pycudnn.runner.operation import Operation
+from pycudnn.runner.timing import Stopwatch
+
+ChosenBy = Literal["heuristic", "tuning", "disk cache", "pin"]
+
+_FINALISTS = 4
+_ROUNDS = 5
+_NOISE = 0.02
+
+_log = logging.getLogger("pycudnn")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to run a call, as `Cudnn.candidates` lists it and `Cudnn.pin` takes it.
+
+    Attributes:
+        engine, algorithm, workspace, fused: as in `PlanInfo`.
+        route: the choices that lead to it, such as padded channels.
+        seconds: its GPU time, with any copies that it needs.
+    """
+
+    engine: str
+    algorithm: str
+    workspace: int
+    fused: bool
+    route: Route
+    seconds: float
+    _problem: str = field(repr=False)
+
+
+class Chosen(NamedTuple):
+    engine: str
+    plan: Plan
+    by: ChosenBy
+
+
+def fingerprint(op: Operation, problem: Problem[Any], target: Target) -> str:
+    """Stands for a problem under the settings that bear on its plans, in any process."""
+    settings = replace(target.settings, autotune=False)
+    return sha256(repr((op.name, problem, settings)).encode()).hexdigest()
+
+
+def _engines(op: Operation, target: Target) -> list[str]:
+    forced = "auto" if op.transfer_to else target.settings.engine
+    offered = [name for name in op.engines if name in target.queue.device.engines]
+    return offered if forced == "auto" else [forced]
+
+
+def _first(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
+    device, reasons = target.queue.device, {}
+    offered = [name for name in op.engines if name in device.engines]
+    for name in _engines(op, target):
+        if name not in offered:
+            reasons[name] = f"it has no {op.name} on {device}, where the engines are {offered}"
+            continue
+        answer = adapters.plan_with(op.engines[name], problem, target)
+        if isinstance(answer, Plan):
+            return Chosen(name, answer, "heuristic")
+        reasons[name] = answer.reason
+    listed = "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
+    raise NotSupportedError(f"{op.name}: no engine runs this.{listed}", reasons=reasons)
+
+
+def tuned_engines(op: Operation, problem: Problem[Any], target: Target) -> list[str]:
+    usable = [name for name in _engines(op, target) if name in target.queue.device.engines]
+    return [] if adapters.is_empty(problem) else [name for name in usable if name in op.tuned]
+
+
+def follow(
+    op: Operation, problem: Problem[Any], target: Target, engine: str, route: Route, by: ChosenBy
+) -> Chosen | None:
+    """Builds one plan anew, with every check that a search makes."""
+    if engine not in tuned_engines(op, problem, target):
+        return None
+    answer = adapters.plan_with(op.engines[engine], problem, target, route)
+    return Chosen(engine, answer, by) if isinstance(answer, Plan) else None
+
+
+def _timers(
+    op: Operation, problem: Problem[Any], target: Target
+) -> list[tuple[Chosen, Callable[[], float]]]:
+    """Every plan that runs, with the heuristic's first."""
+    found = [
+        Chosen(name, plan, "tuning")
+        for name in tuned_engines(op, problem, target)
+        for plan in adapters.each_plan(op.engines[name], problem, target)
+        if isinstance(plan, Plan)
+    ]
+    if not found:
+        return []
+    _log.info(
+        "%s: timing %d plans for %s", op.name, len(found), ", ".join(map(str, problem.inputs))
+    )
+    stopwatch = Stopwatch(problem, [each.plan for each in found], target)
+    return [(each, timer) for each in found if (timer := stopwatch.timer(each.plan))]
+
+
+def candidates(op: Operation, problem: Problem[Any], target: Target) -> list[Candidate]:
+    mark = fingerprint(op, problem, target)
+    found = [
+        Candidate(
+            engine, p.algorithm, p.workspace, p.fused, p.route, median(t() for _ in range(3)), mark
+        )
+        for (engine, p, _), t in _timers(op, problem, target)
+    ]
+    release_queued()
+    return sorted(found, key=lambda candidate: candidate.seconds)
+
+
+def winner(times: list[list[float]]) -> int:
+    """The place of the fastest, if it clearly beats the first. Otherwise 0."""
+    best = min(range(len(times)), key=lambda place: median(times[place]))
+    ahead = median(times[best]) < (1 - _NOISE) * median(times[0])
+    return best if ahead and median(times[best]) < min(times[0]) else 0
+
+
+def _tune(op: Operation, problem: Problem[Any], target: Target) -> Chosen | None:
+    timers = _timers(op, problem, target)
+    if not timers:
+        return None
+    finalists = timers[:1] + sorted(timers[1:], key=lambda pair: pair[1]())[:_FINALISTS]
+    rounds = [[timer() for _, timer in finalists] for _ in range(_ROUNDS)]
+    times = [list(each) for each in zip(*rounds)]
+    place = winner(times)
+    chosen, taken, usual = finalists[place][0], median(times[place]), median(times[0])
+    message = "%s: chose %s, %s: %.1f µs, against %.1f for the first choice"
+    _log.info(message, op.name, chosen.engine, chosen.plan.algorithm, taken * 1e6, usual * 1e6)
+    return chosen
+
+
+def _remembered(op: Operation, problem: Problem[Any], target: Target, key: object) -> Chosen | None:
+    with suppress(ValueError):
+        match json.loads(disk_cache.read("tuning", key) or "null"):
+            case {"engine": str(engine), "route": [*route]}:
+                return follow(op, problem, target, engine, tuple(route), "disk cache")
+    return None
+
+
+def choose(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
+    if adapters.is_empty(problem):
+        return Chosen(
+            adapters.copy_engine(target), adapters.plan_empty(problem, target), "heuristic"
+        )
+    if not (target.settings.autotune or target.pins) or not tuned_engines(op, problem, target):
+        return _first(op, problem, target)
+    mark, chosen = fingerprint(op, problem, target), None
+    if mark in target.pins:
+        chosen = follow(op, problem, target, *target.pins[mark], "pin")
+    if chosen is None and target.settings.autotune:
+        key = target.platform, mark
+        chosen = _remembered(op, problem, target, key)
+        if chosen is None and not captures:  # Timing waits for the GPU, which a capture forbids.
+            try:
+                chosen = _tune(op, problem, target)
+            except OutOfMemoryError as error:
+                _log.warning("%s: not tuned, for lack of scratch memory: %s", op.name, error)
+            release_queued()
+            if chosen:
+                record = {"engine": chosen.engine, "route": chosen.plan.route}
+                disk_cache.write("tuning", key, json.dumps(record).encode())
+    return chosen or _first(op, problem, target)

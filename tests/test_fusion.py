@@ -1,0 +1,124 @@
+"""Products with their addends and activation, as one kernel or as a sequence."""
+
+import numpy as np
+import pytest
+from engines import check, each_engine
+from support import FLOATS, REFERENCE, assert_equal, normal, small_integers, viewed, wide
+
+from pycudnn import ActivationDescriptor, Cudnn
+from pycudnn.problems.activation import MODES
+
+held = each_engine("graph", "classic", "kernel")
+ACTIVATIONS = [
+    *MODES,
+    *(
+        ActivationDescriptor(mode, coef=0.5)
+        for mode in ("clipped_relu", "elu", "swish", "softplus")
+    ),
+]
+
+
+def layer(dtype, channels=32, make=normal):
+    shapes = (4, channels, 12, 12), (32, channels, 3, 3), (32,), (4, 32, 12, 12)
+    x, w, bias, residual = (make(shape, dtype, seed) for seed, shape in enumerate(shapes))
+    return x, w / w.dtype.type(16), bias, residual
+
+
+def conv(activation):
+    def call(dnn, x, w, bias=None, residual=None, **more):
+        return dnn.conv(x, w, bias, padding=1, residual=residual, activation=activation, **more)
+
+    return call
+
+
+@pytest.mark.parametrize("view", ["first", "last", "offset"])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_each_part_of_the_epilogue(held, dtype, view):
+    x, w, bias, residual = layer(dtype)
+    terms = REFERENCE.conv(abs(wide(x)), abs(wide(w)), padding=1) if x.itemsize > 2 else 4
+    for activation in (None, "relu"):
+        for addends in [(bias,), (None, residual), (bias, residual), ()]:
+            check(conv(activation), held, x, w, *addends, views=[view], terms=terms)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
+def test_each_activation(dnn, activation):
+    x, w, bias, residual = layer(np.float16)
+    x[0, 0, 0, 0] = np.nan
+    check(conv(activation), dnn, x, w, bias, residual, views=["last"], terms=2)
+
+
+@pytest.mark.parametrize("view", ["first", "last"])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("channels", [1, 64])
+def test_fused_relu_keeps_nan(held, dtype, view, channels):
+    x = np.zeros((2, channels, 8, 3), dtype)
+    x[:, 0] = [np.nan, -1, 2]
+    w, bias = np.ones((channels, channels, 1, 1), dtype), np.zeros(channels, dtype)
+    y = held.conv(viewed(x, view, held), w, bias, activation="relu")
+    assert_equal(y, np.broadcast_to([np.nan, 0, 2], x.shape))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_the_order_is_scaling_then_addends_then_activation(held, dtype):
+    x, w, bias, residual = layer(dtype, 8, small_integers)
+    plain = REFERENCE.conv(wide(x), wide(w), padding=1)
+    for alpha, beta in [(1, 1), (-2, 0.5)]:
+        out = viewed(residual[::-1], "last", held)
+        conv("relu")(held, x, w, bias, residual, out=out, alpha=alpha, beta=beta)
+        total = alpha * plain + bias[:, None, None] + residual + beta * residual[::-1]
+        assert_equal(out, np.maximum(total, 0))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_the_residual_may_be_the_output(held, dtype):
+    arrays = layer(dtype, make=small_integers)
+    x, w, bias, y = (viewed(each, "last", held) for each in arrays)
+    conv("relu")(held, x, w, bias, y, out=y)
+    assert_equal(y, conv("relu")(REFERENCE, *arrays))
+
+
+@pytest.mark.gpu
+def test_last_plan_says_whether_it_was_one_kernel(gpu):
+    x, w, bias, residual = (viewed(each, "last", gpu) for each in layer(np.float16))
+    for activation, fused in [("relu", True), (None, True), ("hard_swish", False)]:
+        conv(activation)(gpu, x, w, bias, residual)
+        assert (gpu.last_plan.engine, gpu.last_plan.fused) == ("graph", fused)
+        assert not (fused and gpu.last_plan.copies)
+    conv(None)(gpu, x, w)
+    assert not gpu.last_plan.fused
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("activation", [None, "relu", "gelu", "tanh"])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_matmul(activation, dtype):
+    a, b, bias = (
+        normal((2, 40, 64), dtype),
+        normal((64, 48), dtype) / dtype.type(8),
+        normal((48,), dtype),
+    )
+    a[0, 0, 0] = np.nan
+    with Cudnn() as dnn:
+
+        def call(dnn, *arrays, **more):
+            return dnn.matmul(*arrays, activation=activation, **more)
+
+        check(call, dnn, a, b, bias, terms=4)
+        assert dnn.last_plan.fused or a.itemsize > 2
+
+
+@pytest.mark.gpu
+def test_a_stem_is_run_with_padded_channels(gpu):
+    x, w = (
+        small_integers((8, 3, 256, 256), "f2", most=1),
+        small_integers((64, 3, 7, 7), "f2", most=1),
+    )
+    dy, options = small_integers((8, 64, 128, 128), "f2", most=1), {"stride": 2, "padding": 3}
+    on_x, on_w, on_dy = (viewed(each, "last", gpu) for each in (x, w, dy))
+    assert_equal(gpu.conv(on_x, on_w, **options)[-1], REFERENCE.conv(x[-1], w, **options))
+    assert "x: padded" in gpu.last_plan.copies
+    dx = gpu.conv_backward_data(on_w, on_dy, x.shape, **options)
+    assert_equal(dx[-1], REFERENCE.conv_backward_data(w, dy[-1], x.shape[1:], **options))
+    dw = gpu.conv_backward_filter(on_x, on_dy, w.shape, **options)
+    assert_equal(dw, REFERENCE.conv_backward_filter(x, dy, w.shape, **options))
