@@ -5,8 +5,19 @@ from absent_gpu import plan
 
 from pycudnn import CudaError, NotSupportedError
 from pycudnn.device.cuda.nvrtc import compile_kernel
-from pycudnn.ops import convolution, copy
-from pycudnn.problems.dtypes import FLOATS
+from pycudnn.ops import (
+    activation,
+    convolution,
+    copy,
+    dropout,
+    lrn,
+    matmul,
+    norm,
+    pointwise,
+    pooling,
+    reduction,
+)
+from pycudnn.problems.dtypes import FLOATS, accumulator
 from pycudnn.problems.tensor import Tensor
 
 LAYOUTS = ["channels_first", "channels_last"]
@@ -92,6 +103,69 @@ def test_the_direct_convolution_compiles(architecture):
     ]:
         info, kernels = plan(op, tensors, given, "none", architecture, engine="kernel")
         assert (info.algorithm, kernels[0][:4]) == ("direct", b"\x7fELF")
+
+
+@pytest.mark.parametrize(("dtype", "architecture"), [("float16", 90), ("float64", 80)])
+def test_the_kernels_of_memory_bound_operations_compile(dtype, architecture):
+    x, y = (Tensor.laid_out((64, 64, n, n), dtype, "channels_last") for n in (56, 28))
+    c, window = Tensor.dense((64,), dtype), (3, "max", 2, 1, 1, False, False)
+    for op, tensors, given in [
+        (activation.ACTIVATION_BACKWARD, (x, x, x, None), ("gelu",)),
+        (activation.SOFTMAX, (x, None), (1, False, False)),
+        (activation.SOFTMAX_BACKWARD, (x, x, None), (-1, True, False)),
+        (pooling.POOL, (x, None), (3, "avg", *window[2:])),
+        (pooling.POOL_BACKWARD, (x, y, y, None), window),
+        (reduction.REDUCE, (x, None), ("argmax", None, False, None)),
+        (reduction.REDUCE_BACKWARD, (x, c, c, None), ("prod", (0, 2, 3))),
+        (reduction.REDUCE_BACKWARD, (x, c, c, None), ("absmax", (0, 2, 3))),
+        (pointwise.BACKWARD, (x, None, None, x, None, None, None), ("pow", [None, "float"])),
+    ]:
+        info, kernels = plan(op, tensors, given, architecture=architecture)
+        assert (info.engine, info.copies) == ("kernel", ())
+        assert {image[:4] for image in kernels} == {b"\x7fELF"}
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_bias_residual_and_relu_have_one_kernel(dtype):
+    x, w = (Tensor.laid_out(s, dtype, "channels_last") for s in ((8, 64, 28, 28), (64, 64, 3, 3)))
+    tensors = x, w, Tensor.dense((64,), dtype), x, None
+    info, kernels = plan(convolution.CONV, tensors, (*options(), ("relu", 0.0)), engine="graph")
+    assert (info.fused, info.copies, kernels) == (True, (), [])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "architecture"),
+    [("float16", 90), ("bfloat16", 75), ("float32", 80), ("float64", 90)],
+)
+def test_the_kernels_of_dense_layers_compile(dtype, architecture):
+    x = Tensor.laid_out((64, 64, 56, 56), dtype, "channels_last")
+    c = Tensor.dense((64,), accumulator(dtype))
+    rows, row = Tensor.dense((2048, 2048), dtype), Tensor.dense((2048,), dtype)
+    per_row = Tensor.dense((2048, 1), c.dtype)
+    new = (None,) * 3
+    for op, tensors, options in [
+        (norm.BATCH, (x, c, c, *new, c, c), ("batch", None)),
+        (norm.BATCH_BACKWARD, (x, x, c, c, c, *new), ("batch", None)),
+        (norm.BATCH_INFERENCE, (x, c, c, c, c, None), ()),
+        (norm.LAYER, (rows, row, row, *new, None, None), ("layer", -1)),
+        (norm.LAYER_BACKWARD, (rows, rows, row, per_row, per_row, *new), ("layer", -1)),
+        (lrn.LRN_BACKWARD, (x, x, x, None), (5,)),
+        (dropout.DROPOUT, (x, None, None, Tensor.dense((2,), "uint64")), ()),
+        (matmul.MATMUL, (rows, rows, None, None), (None,)),
+    ]:
+        info, kernels = plan(op, tensors, options, architecture=architecture, engine="kernel")
+        assert info.copies == ()
+        assert {image[:4] for image in kernels} == {b"\x7fELF"}
+
+
+def test_norms_keep_to_the_workspace_limit():
+    x, row = Tensor.dense((2048, 2048), "float32"), Tensor.dense((2048,), "float32")
+    tensors = (x, x, row, None, Tensor.dense((2048, 1), "float32"), None, None, None)
+    free, held = (
+        plan(norm.RMS_BACKWARD, tensors, ("rms", -1), workspace_limit=limit, engine="kernel")[0]
+        for limit in (2**30, 0)
+    )
+    assert free.workspace > 0 == held.workspace + held.temporaries
 
 
 def test_a_gpu_newer_than_nvrtc_gets_ptx():

@@ -12,14 +12,14 @@ from pycudnn.problems.activation import ActivationMode, coef_scalars
 from pycudnn.problems.options import Ints
 from pycudnn.runner.operation import Operation
 
-_ACTIVATION = Operation(
+ACTIVATION = Operation(
     "activation",
     ("x",),
     activation.check_forward,
     kernel_first(kernel_activation.forward, classic_activation.plan, reference_activation.forward),
     aliases=frozenset({"x"}),
 )
-_ACTIVATION_BACKWARD = Operation(
+ACTIVATION_BACKWARD = Operation(
     "activation_backward",
     ("x", "y", "dy"),
     activation.check_backward,
@@ -60,7 +60,7 @@ class ActivationOperations(Operations):
         (0.01) and of hard_sigmoid (1/6), and the sharpness of swish and softplus (1).
         """
         scalars = coef_scalars("activation", mode, coef)
-        return self._run(_ACTIVATION, (x, out), (mode,), alpha, beta, scalars)
+        return self._run(ACTIVATION, (x, out), (mode,), alpha, beta, scalars)
 
     def activation_backward(
         self,
@@ -80,7 +80,7 @@ class ActivationOperations(Operations):
         and leaky_relu of a positive slope. The others need the original x.
         """
         scalars = coef_scalars("activation_backward", mode, coef)
-        return self._run(_ACTIVATION_BACKWARD, (x, y, dy, out), (mode,), alpha, beta, scalars)
+        return self._run(ACTIVATION_BACKWARD, (x, y, dy, out), (mode,), alpha, beta, scalars)
 
     def softmax(
         self,

@@ -12,7 +12,7 @@ from pycudnn.problems.options import flag
 from pycudnn.problems.pointwise import MOST_OPERANDS, NAMES, PointwiseOp, split_scalars
 from pycudnn.runner.operation import Operation
 
-_FORWARD = Operation(
+FORWARD = Operation(
     "pointwise",
     NAMES,
     pointwise.check_forward,
@@ -21,7 +21,7 @@ _FORWARD = Operation(
     aliases=frozenset(NAMES),
     floating=False,
 )
-_BACKWARD = Operation(
+BACKWARD = Operation(
     "pointwise_backward",
     (*NAMES, "dy"),
     pointwise.check_backward,
@@ -43,7 +43,7 @@ def _for_where(op: Operation) -> Operation:
     )
 
 
-_WHERE, _WHERE_BACKWARD = _for_where(_FORWARD), _for_where(_BACKWARD)
+_WHERE, _WHERE_BACKWARD = _for_where(FORWARD), _for_where(BACKWARD)
 
 
 class PointwiseOperations(Operations):
@@ -64,7 +64,7 @@ class PointwiseOperations(Operations):
         >>> dnn.pointwise("where", dnn.pointwise("less", x, 0), 0, x)
         """
         arrays, kinds, scalars = split_scalars("pointwise", operands)
-        operation = _WHERE if isinstance(op, str) and op == "where" else _FORWARD
+        operation = _WHERE if isinstance(op, str) and op == "where" else FORWARD
         return self._run(operation, (*arrays, out), (op, kinds), alpha, beta, scalars)
 
     def pointwise_backward(
@@ -88,6 +88,6 @@ class PointwiseOperations(Operations):
         if beta and out is None:
             raise ValueError(f"{method}: accumulate needs out, the gradients to add to")
         outs = (*several(method, out, len(kinds)), None, None, None)[:MOST_OPERANDS]
-        operation = _WHERE_BACKWARD if isinstance(op, str) and op == "where" else _BACKWARD
+        operation = _WHERE_BACKWARD if isinstance(op, str) and op == "where" else BACKWARD
         gradients = self._run(operation, (*arrays, dy, *outs), (op, kinds), 1.0, beta, scalars)
         return tuple(gradients[: len(kinds)])

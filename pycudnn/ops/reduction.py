@@ -12,14 +12,14 @@ from pycudnn.problems.options import Ints
 from pycudnn.problems.reduction import ReduceOp
 from pycudnn.runner.operation import Operation
 
-_REDUCE = Operation(
+REDUCE = Operation(
     "reduce",
     ("x",),
     reduction.check_forward,
     kernel_first(kernel.forward, classic.plan, reference.forward),
     own_dtype=frozenset({"out"}),
 )
-_REDUCE_BACKWARD = Operation(
+REDUCE_BACKWARD = Operation(
     "reduce_backward",
     ("x", "y", "dy"),
     reduction.check_backward,
@@ -46,7 +46,7 @@ class ReductionOperations(Operations):
         and bools have sum, prod, min and max as in NumPy. argmin and argmax give int64: the first
         extreme or NaN, counted through the reduced axes in C order.
         """
-        return self._run(_REDUCE, (x, out), (op, axis, keepdims, dtype_option(dtype)), alpha, beta)
+        return self._run(REDUCE, (x, out), (op, axis, keepdims, dtype_option(dtype)), alpha, beta)
 
     def reduce_backward(
         self,
@@ -64,4 +64,4 @@ class ReductionOperations(Operations):
 
         Elements that tie for a min or a max share its gradient equally.
         """
-        return self._run(_REDUCE_BACKWARD, (x, y, dy, out), (op, axis), alpha, beta)
+        return self._run(REDUCE_BACKWARD, (x, y, dy, out), (op, axis), alpha, beta)

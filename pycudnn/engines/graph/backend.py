@@ -92,8 +92,9 @@ class Descriptor:
 
     def code(self, name: str) -> int:
         """An attribute whose type is an enumeration of the same name."""
-        (value,) = self.notes(name)
-        return value
+        value = ffi.new("int[1]")
+        self._get(name, name.upper(), value)
+        return int(value[0])
 
     def text(self, name: str) -> bytes:
         characters = ffi.new("char[]", self._get(name, "CHAR", ffi.NULL) + 1)

@@ -15,6 +15,7 @@ from pycudnn.problems.plan import Answer, Choice, Choices, Launch, Plan, Problem
 
 _WINOGRAD = {getattr(lib, name) for name in dir(lib) if "_NOTE_WINOGRAD" in name}
 _MOST_CANDIDATES = 24
+_MOST_KNOBS = 20
 
 
 def _barred_notes(dtype: str, tf32: bool, winograd: bool, deterministic: bool) -> dict[int, str]:
@@ -149,6 +150,6 @@ class _Search:
 
 def _name(engine: Descriptor, configuration: Descriptor) -> str:
     """An engine's number and the settings of its knobs, which tell its plans apart."""
-    knobs = configuration.descriptors("knob_choices", "KNOB_CHOICE")
+    knobs = configuration.descriptors("knob_choices", "KNOB_CHOICE", _MOST_KNOBS)
     pairs = sorted((knob.code("knob_type"), knob.integer("knob_value")) for knob in knobs)
     return " ".join([f"engine {engine.integer('global_index')}", *(f"k{k}={v}" for k, v in pairs)])
