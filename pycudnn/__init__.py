@@ -14,9 +14,11 @@ from pycudnn.errors import (
 )
 from pycudnn.handle import Cudnn, Usage
 from pycudnn.ops.norm import Saved
+from pycudnn.ops.rnn import RnnSaved
 from pycudnn.problems.activation import ActivationDescriptor
 from pycudnn.problems.descriptors import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
 from pycudnn.problems.pooling import PoolingDescriptor
+from pycudnn.problems.rnn import RnnDescriptor, RnnWeights
 from pycudnn.problems.softmax import SoftmaxDescriptor
 from pycudnn.runner.choosing import Candidate
 from pycudnn.runner.graph import Graph
@@ -42,6 +44,9 @@ __all__ = [
     "OutOfMemoryError",
     "PlanInfo",
     "PoolingDescriptor",
+    "RnnDescriptor",
+    "RnnSaved",
+    "RnnWeights",
     "Saved",
     "SoftmaxDescriptor",
     "Stream",

@@ -15,13 +15,16 @@ from pycudnn.device.streams import StreamLike
 from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
+from pycudnn.ops.ctc import CtcOperations
 from pycudnn.ops.dropout import DropoutOperations
+from pycudnn.ops.grid import GridOperations
 from pycudnn.ops.lrn import LrnOperations
 from pycudnn.ops.matmul import MatmulOperations
 from pycudnn.ops.norm import NormOperations
 from pycudnn.ops.pointwise import PointwiseOperations
 from pycudnn.ops.pooling import PoolingOperations
 from pycudnn.ops.reduction import ReductionOperations
+from pycudnn.ops.rnn import RnnOperations
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
 from pycudnn.problems.options import Ints, choice, flag, integer
@@ -66,6 +69,9 @@ class Cudnn(
     PointwiseOperations,
     PoolingOperations,
     ReductionOperations,
+    CtcOperations,
+    GridOperations,
+    RnnOperations,
 ):
     """A handle: one device, one stream at a time, a memory pool and a plan cache.
 

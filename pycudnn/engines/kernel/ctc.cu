@@ -1,0 +1,207 @@
+// The CTC loss and its gradient, in three launches of one kernel. Sums have a fixed order.
+//
+// A label of L symbols has 2 L + 1 states: a blank around each symbol. Defined by ctc.py: TYPE, of
+// x and dx; LABEL, LENGTH and LABEL_LENGTH, the types of the integer operands.
+
+enum Phase { NORMALISERS, PATHS, GRADIENT };
+
+struct Geometry {
+    int64 phase, steps, batch, classes, width, blank, gradient;
+    int64 x[3], dx[3], labels[2], lengths, label_lengths, loss; // Strides.
+    int64 has_lengths, has_label_lengths;
+    int64 totals, paths, links; // Places in the workspace, in bytes. The normalisers come first.
+};
+
+constexpr int WARP = 32;
+
+template <class F> value_t across_warp(value_t value, F combine)
+{
+    for (int distance = WARP / 2; distance; distance /= 2)
+        value = combine(value, __shfl_xor_sync(~0u, value, distance));
+    return value;
+}
+
+inline value_t warp_sum(value_t v) { return across_warp(v, [](auto a, auto b) { return a + b; }); }
+inline value_t warp_max(value_t value)
+{
+    return across_warp(value, [](auto a, auto b) { return maximum(a, b); });
+}
+
+inline value_t log_sum(value_t a, value_t b, value_t c)
+{
+    value_t top = maximum(maximum(a, b), c);
+    return top == -INFINITY ? top : top + log(exp(a - top) + exp(b - top) + exp(c - top));
+}
+
+struct Sample {
+    const Call &call;
+    const Geometry &g;
+    int64 n, length, count;
+
+    Sample(const Call &call, const Geometry &g, int64 n) : call(call), g(g), n(n)
+    {
+        length = g.has_lengths ? ((const LENGTH *)call.pointers[2])[n * g.lengths] : g.steps;
+        count = g.width;
+        if (g.has_label_lengths)
+            count = ((const LABEL_LENGTH *)call.pointers[3])[n * g.label_lengths];
+    }
+
+    int64 symbol(int64 i) const
+    {
+        return ((const LABEL *)call.pointers[1])[n * g.labels[0] + i * g.labels[1]];
+    }
+    value_t x(int64 t, int64 a) const
+    {
+        return widen(((const TYPE *)call.pointers[0])[t * g.x[0] + n * g.x[1] + a * g.x[2]]);
+    }
+    value_t &normaliser(int64 t) const { return ((value_t *)call.pointers[6])[n * g.steps + t]; }
+    value_t log_probability(int64 t, int64 a) const { return x(t, a) - normaliser(t); }
+
+    // The log probability of the label. Then 1 for a sample that is in range, or else 0.
+    value_t *totals() const { return (value_t *)(call.pointers[6] + g.totals) + 2 * n; }
+
+    // The log probabilities of arriving in each state before step t emits, from the start or from
+    // the end. The loss alone needs only two rows, in turn.
+    value_t *arrivals(bool from_end, int64 t) const
+    {
+        int64 row = g.gradient ? (2 * n + from_end) * g.steps + t : 2 * n + t % 2;
+        return (value_t *)(call.pointers[6] + g.paths) + row * (2 * g.width + 1);
+    }
+
+    // For each symbol, the next place that has it, or `count`; and whether this place is its first.
+    int32 *links(int64 i) const
+    {
+        return (int32 *)(call.pointers[6] + g.links) + 2 * (n * g.width + i);
+    }
+};
+
+inline void normalise(const Sample &s, int64 t, int lane)
+{
+    value_t top = -INFINITY, sum = 0;
+    for (int64 a = lane; a < s.g.classes; a += WARP)
+        top = maximum(top, s.x(t, a));
+    top = warp_max(top);
+    for (int64 a = lane; a < s.g.classes; a += WARP)
+        sum += exp(s.x(t, a) - top);
+    sum = warp_sum(sum);
+    if (lane == 0)
+        s.normaliser(t) = top + log(sum);
+}
+
+inline void link_symbols(const Sample &s)
+{
+    for (int64 i = threadIdx.x; i < s.count; i += THREADS) {
+        int64 next = i + 1, previous = i - 1, symbol = s.symbol(i);
+        while (next < s.count && s.symbol(next) != symbol)
+            next++;
+        while (previous >= 0 && s.symbol(previous) != symbol)
+            previous--;
+        s.links(i)[0] = next;
+        s.links(i)[1] = previous < 0;
+    }
+}
+
+// One block walks one sample in one direction.
+inline void walk_paths(const Sample &s, bool from_end)
+{
+    const Geometry &g = s.g;
+    bool bad = s.length < 0 || s.length > g.steps || s.count < 0 || s.count > g.width;
+    for (int64 i = threadIdx.x; !bad && i < s.count; i += THREADS)
+        bad = s.symbol(i) < 0 || s.symbol(i) >= g.classes || s.symbol(i) == g.blank;
+    bad = __syncthreads_or(bad);
+
+    // Both steps and states are counted in the direction of the walk.
+    const int64 states = 2 * s.count + 1;
+    auto time = [&](int64 step) { return from_end ? s.length - 1 - step : step; };
+    auto place = [&](int64 state) { return from_end ? states - 1 - state : state; };
+    auto symbol = [&](int64 state) { return state % 2 ? s.symbol(place(state) / 2) : g.blank; };
+    auto leaving = [&](int64 step, int64 state) -> value_t {
+        if (state < 0)
+            return -INFINITY;
+        int64 t = time(step);
+        return s.arrivals(from_end, t)[place(state)] + s.log_probability(t, symbol(state));
+    };
+    for (int64 step = 0; !bad && step < s.length; step++) {
+        for (int64 state = threadIdx.x; state < states; state += THREADS) {
+            value_t arrival = state < 2 ? 0 : -INFINITY;
+            if (step) {
+                bool skips = state >= 2 && symbol(state) != symbol(state - 2);
+                arrival = log_sum(leaving(step - 1, state), leaving(step - 1, state - 1),
+                                  leaving(step - 1, skips ? state - 2 : -1));
+            }
+            s.arrivals(from_end, time(step))[place(state)] = arrival;
+        }
+        __syncthreads();
+    }
+
+    if (from_end && !bad)
+        link_symbols(s);
+    if (!from_end && threadIdx.x == 0) {
+        value_t total = bad ? NAN : s.count ? -INFINITY : 0;
+        if (int64 last = s.length - 1; !bad && last >= 0)
+            total = log_sum(leaving(last, states - 1), leaving(last, states - 2), -INFINITY);
+        s.totals()[0] = total;
+        s.totals()[1] = !bad;
+        ((value_t *)s.call.pointers[4])[s.n * g.loss] = 0 - total;
+    }
+}
+
+// The softmax, less the share of the paths that emit each class at this step.
+inline void differentiate(const Sample &s, int64 t, int lane)
+{
+    const Geometry &g = s.g;
+    auto write = [&](int64 a, value_t value) {
+        narrow(((TYPE *)s.call.pointers[5])[t * g.dx[0] + s.n * g.dx[1] + a * g.dx[2]], value);
+    };
+    const value_t total = s.totals()[0];
+    const bool bad = !s.totals()[1] || (t < s.length && total != total);
+    const bool idle = bad || t >= s.length || total == -INFINITY;
+    for (int64 a = lane; a < g.classes; a += WARP)
+        write(a, bad ? NAN : idle ? 0 : exp(s.log_probability(t, a)));
+    if (idle)
+        return;
+
+    // Each step is normalised by its own sum. The rounding errors of a long walk then cancel.
+    auto through = [&](int64 state) {
+        value_t emitted = s.log_probability(t, state % 2 ? s.symbol(state / 2) : g.blank);
+        return s.arrivals(false, t)[state] + s.arrivals(true, t)[state] + emitted;
+    };
+    value_t top = -INFINITY, sum = 0, blanks = 0;
+    for (int64 state = lane; state <= 2 * s.count; state += WARP)
+        top = maximum(top, through(state));
+    top = warp_max(top);
+    for (int64 state = lane; state <= 2 * s.count; state += WARP) {
+        value_t share = exp(through(state) - top);
+        sum += share;
+        blanks += state % 2 ? 0 : share;
+    }
+    sum = warp_sum(sum);
+    blanks = warp_sum(blanks);
+    __syncwarp(); // Other lanes wrote the softmax that is overwritten here.
+    if (lane == 0)
+        write(g.blank, exp(s.log_probability(t, g.blank)) - blanks / sum);
+    for (int64 first = lane; first < s.count; first += WARP) {
+        if (!s.links(first)[1])
+            continue;
+        value_t share = 0;
+        for (int64 i = first; i < s.count; i = s.links(i)[0])
+            share += exp(through(2 * i + 1) - top);
+        write(s.symbol(first), exp(s.log_probability(t, s.symbol(first))) - share / sum);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+run(const __grid_constant__ Call call, const __grid_constant__ Geometry g)
+{
+    if (g.phase == PATHS)
+        return walk_paths(Sample(call, g, blockIdx.x), blockIdx.y);
+    // A warp takes one step of one sample.
+    int64 row = (int64(blockIdx.x) * THREADS + threadIdx.x) / WARP;
+    if (row >= g.steps * g.batch)
+        return;
+    Sample sample(call, g, row % g.batch);
+    if (g.phase == GRADIENT)
+        differentiate(sample, row / g.batch, threadIdx.x % WARP);
+    else if (row / g.batch < sample.length)
+        normalise(sample, row / g.batch, threadIdx.x % WARP);
+}
