@@ -151,6 +151,10 @@ class DeviceBuffer(View):
     def T(self) -> Self:
         return self.transpose()
 
+    def broadcast_to(self, shape: Ints) -> Self:
+        """A view that repeats the buffer, as in NumPy. If it does repeat, it cannot be an `out`."""
+        return self._twin(views.broadcast(self._tensor, shape))
+
     def __getitem__(self, index: Any) -> Self:
         """A view by integers, slices, None and an ellipsis, as in NumPy."""
         return self._twin(*views.index(self._tensor, index))

@@ -17,6 +17,8 @@ from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
 from pycudnn.ops.ctc import CtcOperations
 from pycudnn.ops.dropout import DropoutOperations
+from pycudnn.ops.fill import FillOperations
+from pycudnn.ops.gather import GatherOperations
 from pycudnn.ops.grid import GridOperations
 from pycudnn.ops.lrn import LrnOperations
 from pycudnn.ops.matmul import MatmulOperations
@@ -24,6 +26,7 @@ from pycudnn.ops.norm import NormOperations
 from pycudnn.ops.pointwise import PointwiseOperations
 from pycudnn.ops.pooling import PoolingOperations
 from pycudnn.ops.reduction import ReductionOperations
+from pycudnn.ops.remap import RemapOperations
 from pycudnn.ops.rnn import RnnOperations
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
@@ -62,15 +65,18 @@ class Cudnn(
     DescriptorForm,
     ConvolutionOperations,
     CopyOperations,
+    CtcOperations,
     DropoutOperations,
+    FillOperations,
+    GatherOperations,
+    GridOperations,
     LrnOperations,
     MatmulOperations,
     NormOperations,
     PointwiseOperations,
     PoolingOperations,
     ReductionOperations,
-    CtcOperations,
-    GridOperations,
+    RemapOperations,
     RnnOperations,
 ):
     """A handle: one device, one stream at a time, a memory pool and a plan cache.

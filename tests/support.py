@@ -138,16 +138,21 @@ def onnx_cases(operator):
     from onnx import TensorProto, helper, numpy_helper
 
     def array(value):
-        return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+        if isinstance(value, TensorProto):
+            return numpy_helper.to_array(value)
+        return value if isinstance(value, list) else np.asarray(value)  # A list is a sequence.
+
+    def attribute(proto):
+        value = helper.get_attribute_value(proto)
+        if isinstance(value, TensorProto):
+            return array(value)
+        return value.decode() if isinstance(value, bytes) else value
 
     cases = []
     for case in _all_onnx_cases():
         nodes = case.model.graph.node
         if len(nodes) == 1 and nodes[0].op_type == operator and "expanded" not in case.name:
-            attributes = {a.name: helper.get_attribute_value(a) for a in nodes[0].attribute}
-            attributes = {
-                k: v.decode() if isinstance(v, bytes) else v for k, v in attributes.items()
-            }
+            attributes = {proto.name: attribute(proto) for proto in nodes[0].attribute}
             given, outputs = case.data_sets[0]
             given = iter(given)
             inputs = [array(next(given)) if name else None for name in nodes[0].input]

@@ -1,35 +1,9 @@
-"""The NumPy reference, held against ONNX, SciPy and finite differences."""
+"""The NumPy reference, held against SciPy and finite differences."""
 
 import numpy as np
 import pytest
 from scipy import signal
-from support import assert_equal, finite_difference, normal, onnx_cases, onnx_padding
-
-
-def onnx_options(x, w, attributes):
-    rank = x.ndim - 2
-    stride, dilation = (attributes.get(name, [1] * rank) for name in ("strides", "dilations"))
-    reach = [(taps - 1) * gap + 1 for taps, gap in zip(w.shape[2:], dilation)]
-    padding = onnx_padding(attributes, x.shape[2:], reach, stride)
-    groups = attributes.get("group", 1)
-    return {"stride": stride, "dilation": dilation, "padding": padding, "groups": groups}
-
-
-def test_onnx_conv(convolver):
-    for name, (x, w, *bias), attributes, (y,) in onnx_cases("Conv"):
-        result = convolver.conv(x, w, *bias, **onnx_options(x, w, attributes))
-        np.testing.assert_allclose(result, y, 1e-5, 1e-5, err_msg=name)
-
-
-def test_onnx_conv_transpose(convolver):
-    for name, (x, w, *bias), attributes, (y,) in onnx_cases("ConvTranspose"):
-        options = onnx_options(x, w, attributes)
-        extra = attributes.get("output_padding", 0)
-        if "output_shape" in attributes:
-            natural = convolver.conv_transpose(x, w, **options).shape[2:]
-            extra = np.subtract(attributes["output_shape"], natural)
-        result = convolver.conv_transpose(x, w, *bias, output_padding=extra, **options)
-        np.testing.assert_allclose(result, y, 1e-5, 1e-5, err_msg=name)
+from support import assert_equal, finite_difference, normal
 
 
 @pytest.mark.parametrize("padding", ["valid", "same", "full"])

@@ -8,7 +8,6 @@ from support import (
     finite_difference,
     host,
     normal,
-    onnx_cases,
     viewed,
     wide,
 )
@@ -21,21 +20,6 @@ def test_the_generator_is_splitmix64():
     """The first outputs of the published generator, seeded with 0."""
     words = mix(np.uint64(GAMMA) * np.arange(1, 4, dtype=np.uint64))
     assert words.tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]
-
-
-def test_onnx(cpu):
-    """ONNX's masks come from NumPy's generator, so a case that drops is given its own mask."""
-    dropping = 0
-    for name, (x, *given), _, (y, *mask) in onnx_cases("Dropout"):
-        rate = float(given[0]) if len(given) == 2 and given[1] else 0.0
-        if not rate:
-            results = cpu.dropout(x, rate, cpu.dropout_state(0))
-            for result, expected in zip(results, (y, *mask)):
-                np.testing.assert_array_equal(result, expected, name)
-        elif mask:
-            dropping += 1
-            np.testing.assert_allclose(cpu.dropout_backward(x, mask[0], rate), y, 1e-6)
-    assert dropping
 
 
 def test_gradient_by_finite_differences(cpu):

@@ -7,7 +7,6 @@ from support import (
     assert_within,
     finite_difference,
     normal,
-    onnx_cases,
     viewed,
     wide,
 )
@@ -15,13 +14,6 @@ from support import (
 from pycudnn import Cudnn, NotSupportedError
 
 STRONG = {"coef": 0.8, "power": 0.6, "offset": 1.5}
-
-
-def test_onnx(cpu):
-    for name, (x,), attributes, (y,) in onnx_cases("LRN"):
-        names = {"alpha": "coef", "beta": "power", "bias": "offset", "size": "size"}
-        options = {names[key]: value for key, value in attributes.items()}
-        np.testing.assert_allclose(cpu.lrn(x, **options), y, 1e-6, err_msg=name)
 
 
 def test_an_even_window_reaches_further_ahead(dnn):

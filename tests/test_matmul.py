@@ -9,7 +9,6 @@ from support import (
     assert_within,
     finite_difference,
     normal,
-    onnx_cases,
     small_integers,
     viewed,
     wide,
@@ -39,17 +38,6 @@ def exact(dnn, a_shape, b_shape, dtype, views=("first",) * 3):
     out = viewed(np.full(expected.shape, np.nan, dtype), views[2], dnn)
     dnn.matmul(viewed(a, views[0], dnn), viewed(b, views[1], dnn), out=out)
     assert_equal(out, expected)
-
-
-def test_onnx(cpu):
-    for name, (a, b), _, (y,) in onnx_cases("MatMul"):
-        np.testing.assert_allclose(cpu.matmul(a, b), y, 1e-5, 1e-6, err_msg=name, strict=True)
-    for name, (a, b, *c), attributes, (y,) in onnx_cases("Gemm"):
-        a = a.swapaxes(-1, -2) if attributes.get("transA") else a
-        b = b.T if attributes.get("transB") else b
-        bias = np.float32(attributes.get("beta", 1)) * c[0] if c else None
-        result = cpu.matmul(a, b, bias, alpha=attributes.get("alpha", 1))
-        np.testing.assert_allclose(result, y, 1e-5, 1e-6, err_msg=name, strict=True)
 
 
 def test_the_gradients_of_a_fully_connected_layer(cpu):

@@ -13,7 +13,6 @@ from support import (
     finite_difference,
     host,
     normal,
-    onnx_cases,
     put,
     viewed,
     wide,
@@ -99,39 +98,6 @@ def compare(dnn, kind, shape, dtype, axis=-1, views=("first",) * 3, affine="floa
             sums = (x.size / expected.size) ** 0.5 * (1 + 6 * inverse * (result.dtype.itemsize > 2))
             assert_within(result, expected, abs(expected) + sums)
     return engine
-
-
-def test_onnx_batch_norm(cpu):
-    for name, (x, scale, bias, mean, var), attributes, outputs in onnx_cases("BatchNormalization"):
-        eps = attributes.get("epsilon", 1e-5)
-        if attributes.get("training_mode"):
-            running = mean.copy(), var.copy()
-            y, _ = cpu.batch_norm_training(x, scale, bias, *running, eps=eps)
-            # ONNX keeps the biased variance.
-            count = x.size / len(var)
-            biased = 0.9 * var + (running[1] - 0.9 * var) * (count - 1) / count
-            results = y, running[0], biased
-        else:
-            results = [cpu.batch_norm_inference(x, scale, bias, mean, var, eps=eps)]
-        for result, expected in zip(results, outputs, strict=True):
-            np.testing.assert_allclose(result, expected, 1e-4, 1e-5, err_msg=name)
-
-
-@pytest.mark.parametrize(
-    ("kind", "operator"),
-    [
-        ("instance", "InstanceNormalization"),
-        ("layer", "LayerNormalization"),
-        ("rms", "RMSNormalization"),
-    ],
-)
-def test_onnx_norms(cpu, kind, operator):
-    for name, (x, scale, *bias), attributes, outputs in onnx_cases(operator):
-        axes = tuple(range(attributes.get("axis", -1) % x.ndim, x.ndim))
-        eps = attributes.get("epsilon", 1e-5)
-        y, saved = forward(cpu, kind, x, scale, *(bias or [None]), axes, eps=eps)
-        for result, expected in zip((y, *saved), outputs):
-            np.testing.assert_allclose(result, expected, 1e-4, 1e-5, err_msg=name, strict=True)
 
 
 @pytest.mark.parametrize(

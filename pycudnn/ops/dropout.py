@@ -1,4 +1,8 @@
-"""Dropout, its gradient, and the state that it draws from."""
+"""Dropout, drop-block and normal numbers, and the state that they draw from."""
+
+import sys
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -7,7 +11,9 @@ from pycudnn.engines.reference import dropout as reference
 from pycudnn.ops.base import Array, Operations, several
 from pycudnn.ops.copy import TO_DEVICE
 from pycudnn.problems import dropout
-from pycudnn.problems.options import integer, scalar
+from pycudnn.problems.dtypes import dtype_option
+from pycudnn.problems.options import Ints, integer, scalar
+from pycudnn.problems.tensor import Layout
 from pycudnn.runner.operation import Operation
 
 DROPOUT = Operation(
@@ -26,6 +32,28 @@ DROPOUT_BACKWARD = Operation(
     {"kernel": kernel.plan_backward, "reference": reference.plan_backward},
     own_dtype=frozenset({"mask"}),
 )
+DROP_BLOCK = replace(
+    DROPOUT,
+    name="drop_block",
+    check=dropout.check_drop_block,
+    engines={"kernel": kernel.plan_drop_block, "reference": reference.plan_drop_block},
+)
+DROP_BLOCK_BACKWARD = replace(
+    DROPOUT_BACKWARD,
+    name="drop_block_backward",
+    engines={
+        "kernel": kernel.plan_drop_block_backward,
+        "reference": reference.plan_drop_block_backward,
+    },
+)
+RANDOM_NORMAL = Operation(
+    "random_normal",
+    (),
+    dropout.check_normal,
+    {"kernel": kernel.plan_normal, "reference": reference.plan_normal},
+    updated=("state",),
+    data=1,
+)
 
 
 def _scalars(op: Operation, rate: float) -> tuple[float, float]:
@@ -35,7 +63,7 @@ def _scalars(op: Operation, rate: float) -> tuple[float, float]:
 
 class DropoutOperations(Operations):
     def dropout_state(self, seed: int) -> Array:
-        """A DeviceBuffer of two uint64: the seed, and the number of masks drawn so far."""
+        """A DeviceBuffer of two uint64: the seed, and the number of draws so far."""
         words = np.array([integer("dropout_state: seed", seed, 0, 2**64), 0], np.uint64)
         return self._run(TO_DEVICE, (words, None), (None, None))
 
@@ -68,3 +96,56 @@ class DropoutOperations(Operations):
         """The gradient for x: `dy * mask / (1 - rate)`."""
         own = _scalars(DROPOUT_BACKWARD, rate)
         return self._run(DROPOUT_BACKWARD, (dy, mask, out), (), alpha, beta, own)
+
+    def drop_block(
+        self,
+        x: Array,
+        rate: float,
+        block: Ints,
+        state: Array,
+        *,
+        out: tuple[Array, Array] | None = None,
+    ) -> tuple[Array, Array]:
+        """Drops blocks of x, and divides the rest by the share of x that was kept.
+
+        Args:
+            rate: the share that would be dropped if no two blocks met.
+            block: a tuple covers that many trailing axes, at most three. An int covers the spatial
+                axes of (N, C, H, W) or (N, C, D, H, W). Blocks lie wholly within x.
+            state: as in `dropout`.
+
+        Returns:
+            y, and a bool mask of the elements that were kept.
+        """
+        operands = (x, *several(DROP_BLOCK.name, out, 2), state)
+        own = (scalar(DROP_BLOCK.name, "rate", rate, 0.0, 1.0),)
+        y, mask = self._run(DROP_BLOCK, operands, (block,), 1.0, 0.0, own)
+        return y, mask
+
+    def drop_block_backward(
+        self, dy: Array, mask: Array, *, out: Array = None, alpha: float = 1.0, beta: float = 0.0
+    ) -> Array:
+        """The gradient for x: `dy * mask / mean(mask)`."""
+        return self._run(DROP_BLOCK_BACKWARD, (dy, mask, out), (), alpha, beta)
+
+    def random_normal(
+        self,
+        shape: Ints,
+        dtype: Any,
+        state: Array,
+        *,
+        mean: float = 0.0,
+        std: float = 1.0,
+        layout: Layout | None = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Normal numbers, on the side where the state is. It advances as in `dropout`.
+
+        The same state gives the same numbers in any layout, dtype and device, up to rounding.
+        """
+        name, most = RANDOM_NORMAL.name, sys.float_info.max
+        own = scalar(name, "mean", mean, -most), scalar(name, "std", std, 0.0)
+        options = (shape, dtype_option(dtype), layout)
+        return self._run(RANDOM_NORMAL, (out, state), options, alpha, beta, own)

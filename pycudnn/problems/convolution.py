@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 from pycudnn.problems import options
-from pycudnn.problems.options import Pairs, expect_shape, float_dtype, per_axis
+from pycudnn.problems.dtypes import FLOATS
+from pycudnn.problems.options import Pairs, common_dtype, expect_shape, per_axis
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.reduction import Reduction
 from pycudnn.problems.tensor import Layout, Shape, Tensor
@@ -12,6 +13,8 @@ from pycudnn.problems.tensor import Layout, Shape, Tensor
 ConvolutionMode = Literal["cross_correlation", "convolution"]
 Direction = Literal["forward", "backward_data", "backward_filter"]
 
+DTYPES = (*FLOATS, "int32")
+"""In int32, products and sums are exact and wrap around."""
 TRANSFORMS = ("fft", "fft_tiling", "winograd", "winograd_nonfused")
 ALGORITHMS: dict[Direction, tuple[str, ...]] = {
     "forward": ("implicit_gemm", "implicit_precomp_gemm", "gemm", "direct", *TRANSFORMS),
@@ -77,6 +80,13 @@ class Options(NamedTuple):
             options.integer("groups", groups, 1, options.INT_LIMIT),
             options.choice("mode", mode, get_args(ConvolutionMode)),
         )
+
+
+def _dtype(**tensors: Tensor | None) -> str:
+    dtype = common_dtype(**tensors)
+    if dtype not in DTYPES:
+        raise TypeError(f"{next(iter(tensors))} is {dtype}, but must be one of {', '.join(DTYPES)}")
+    return dtype
 
 
 def _reach(w_size: Shape, dilation: Shape) -> Shape:
@@ -196,7 +206,8 @@ def check_forward(
     x: Tensor, w: Tensor, bias: Tensor | None, residual: Tensor | None, *given: Any
 ) -> Problem[Convolution]:
     """The last of `given` is the activation."""
-    float_dtype(x=x, w=w, bias=bias, residual=residual)
+    if _dtype(x=x, w=w, bias=bias, residual=residual) == "int32" and given[-1]:
+        raise TypeError(f"the activation {given[-1]} needs a floating result, and this is int32")
     shapes = _Shapes(x.shape, w.shape, given[:-1])
     geometry, y_shape = shapes.forward("forward")
     if residual:
@@ -215,13 +226,13 @@ def _gradient(
 
 
 def check_backward_data(w: Tensor, dy: Tensor, x_shape: Any, *given: Any) -> Problem[Convolution]:
-    float_dtype(dy=dy, w=w)
+    _dtype(dy=dy, w=w)
     x = options.shape_option("x_shape", x_shape)
     return _gradient("backward_data", x, w.shape, (w, dy), given)
 
 
 def check_backward_filter(x: Tensor, dy: Tensor, w_shape: Any, *given: Any) -> Problem[Convolution]:
-    float_dtype(x=x, dy=dy)
+    _dtype(x=x, dy=dy)
     w = options.shape_option("w_shape", w_shape)
     return _gradient("backward_filter", x.shape, w, (x, dy), given)
 
@@ -230,7 +241,7 @@ def check_transpose(
     w: Tensor, x: Tensor, bias: Tensor | None, output_padding: Any, *given: Any
 ) -> Problem[Convolution]:
     """A transposed convolution is the data gradient of the one that maps its result to x."""
-    float_dtype(x=x, w=w, bias=bias)
+    _dtype(x=x, w=w, bias=bias)
     shapes = _Shapes(x.shape, w.shape, given)
     shapes.expect_channels(shapes.w[0])
     extra = options.integers("output_padding", output_padding, 0)
@@ -257,7 +268,7 @@ def check_transpose(
 
 def check_backward_bias(dy: Tensor, db_shape: Shape | None) -> Problem[Reduction]:
     """`db_shape` comes from the descriptor form, which also takes (1, K, 1, ...)."""
-    dtype = float_dtype(dy=dy)
+    dtype = _dtype(dy=dy)
     if not 2 <= dy.rank <= 5:
         raise ValueError(f"dy is {dy.shape}, but must be (N, K) and up to three spatial axes")
     spread = (1, dy.shape[1]) + (1,) * (dy.rank - 2)

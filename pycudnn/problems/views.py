@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from pycudnn.problems.options import axis_option, integer, is_sequence
+from pycudnn.problems.options import axis_option, integer, is_sequence, shape_option
 from pycudnn.problems.tensor import Tensor, within_limits
 
 
@@ -32,6 +32,14 @@ def transpose(tensor: Tensor, axes: Any) -> Tensor:
     if sorted(order) != list(range(tensor.rank)):
         raise ValueError(f"axes is {axes}, but must name each of {tensor.rank} axes once")
     return tensor.transposed(order)
+
+
+def broadcast(tensor: Tensor, shape: Any) -> Tensor:
+    sizes = shape_option("shape", shape)
+    pairs = zip(reversed(tensor.shape), reversed(sizes))
+    if len(sizes) < tensor.rank or any(old not in (1, new) for old, new in pairs):
+        raise ValueError(f"a buffer of shape {tensor.shape} cannot be broadcast to {sizes}")
+    return within_limits(tensor.broadcast(sizes), "the view")
 
 
 def index(tensor: Tensor, key: Any) -> tuple[Tensor, int]:

@@ -32,6 +32,8 @@ def _direct(problem: Problem[Convolution], target: Target, repair: bool) -> Plan
     )
     defines |= {f"{name.upper()}_SLOT": slot for name, slot in places._asdict().items()}
     defines |= {"DIRECTION": geometry.direction.upper(), "TYPE": x.dtype}
+    # Only unsigned arithmetic is sure to wrap around in C++.
+    defines["SUM"] = "uint32" if x.dtype == "int32" else "float64"
     defines |= {"REPAIR": int(repair), "UNROLL": unroll}
     grid = ceil_div(out.size, THREADS * unroll), 1
     return source.kernel_plan(target, ("direct.cu",), defines, fields, grid)

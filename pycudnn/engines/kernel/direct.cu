@@ -1,8 +1,9 @@
 // Convolution and its gradients by their definition, with a thread for each element of the result.
 // The operands are x, w and y, with three spatial axes, and one of them is the result.
 //
-// Defined by convolution.py: DIRECTION; TYPE; X_SLOT, W_SLOT and Y_SLOT; and REPAIR, with which it
-// computes only the elements of an existing result that are not finite.
+// Defined by convolution.py: DIRECTION; TYPE; SUM, the type of products and sums; X_SLOT, W_SLOT
+// and Y_SLOT; and REPAIR, with which it computes only the elements of an existing result that are
+// not finite.
 
 enum Direction { FORWARD, BACKWARD_DATA, BACKWARD_FILTER };
 
@@ -35,7 +36,7 @@ __noinline__ value_t total(const Call &call, const Geometry &g, const int64 (&ow
     const int64 *extent = (DIRECTION == BACKWARD_FILTER ? g.y : g.w).sizes + 2;
     int64 inputs = g.w.sizes[1], i[3];
     int64 outer = DIRECTION == FORWARD ? inputs : DIRECTION == BACKWARD_DATA ? g.group_outputs : g.y.sizes[0];
-    double sum = 0;
+    SUM sum = 0;
     for (int64 o = 0; o < outer && sum == sum; o++)
         for (i[0] = 0; i[0] < extent[0]; i[0]++)
             for (i[1] = 0; i[1] < extent[1]; i[1]++)
@@ -62,9 +63,9 @@ __noinline__ value_t total(const Call &call, const Geometry &g, const int64 (&ow
                     if (DIRECTION == BACKWARD_DATA && !inside)
                         continue;
                     // Padding is zeros, which an infinite factor turns into NaN.
-                    double a = DIRECTION == BACKWARD_DATA ? widen(*element<W_SLOT>(call, g.w, w))
-                               : inside                   ? widen(*element<X_SLOT>(call, g.x, x))
-                                                          : 0;
+                    SUM a = DIRECTION == BACKWARD_DATA ? widen(*element<W_SLOT>(call, g.w, w))
+                            : inside                   ? widen(*element<X_SLOT>(call, g.x, x))
+                                                       : 0;
                     sum += a * widen(*(DIRECTION == FORWARD ? element<W_SLOT>(call, g.w, w)
                                                             : element<Y_SLOT>(call, g.y, y)));
                 }
@@ -81,7 +82,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #pragma unroll
     for (int u = 0; u < UNROLL; u++) {
         index_t place = first + u * THREADS;
-        if (place < g.count && !(REPAIR && isfinite(widen(result[place]))))
+        // The factor gives isfinite a float even where TYPE is int32.
+        if (place < g.count && !(REPAIR && isfinite(1.0f * widen(result[place]))))
             wanted |= 1 << u;
     }
     for (index_t place = first; wanted; wanted >>= 1, place += THREADS) {

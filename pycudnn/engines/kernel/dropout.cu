@@ -1,20 +1,13 @@
 // Draws a mask and applies it. problems/dropout.py defines the numbers.
 //
 // The operands are x, the position in C order, the mask and y. Defined by dropout.py: RANK; UNROLL;
-// TAIL; MASK_ACCESS, OUT_TYPE and OUT_ACCESS; GAMMA, MULTIPLIER_1 and MULTIPLIER_2.
+// TAIL; MASK_ACCESS, OUT_TYPE and OUT_ACCESS.
 
 struct Geometry {
     Walk<RANK> walk; // In packs.
     int64 steps[OPERANDS];
     int64 packs, elements, state_stride;
 };
-
-inline uint64 mix(uint64 word)
-{
-    word = (word ^ word >> 30) * MULTIPLIER_1;
-    word = (word ^ word >> 27) * MULTIPLIER_2;
-    return word ^ word >> 31;
-}
 
 extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const Geometry g)
 {
@@ -32,8 +25,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const
         }
     }
 
-    const uint64 *state = (const uint64 *)call.pointers[3];
-    uint64 key = mix(mix(state[0]) + GAMMA * (state[g.state_stride] + 1));
+    uint64 key = key_of(call.pointers[3], g.state_stride);
     uint64 least = ceil(call.scalars[2] * 4294967296.0), step = GAMMA * g.steps[1];
     value_t factor = call.scalars[3];
 #pragma unroll

@@ -25,7 +25,7 @@ def plan(problem: Problem[Convolution], first: Array, second: Array, *coef: floa
     geometry = problem.params
     x_shape, w_shape, y_shape = (problem.tensor(slot).shape for slot in slots(problem))
     pairs = list(zip(x_shape[2:], geometry.padding))
-    padded = np.zeros(x_shape[:2] + tuple(size + sum(pair) for size, pair in pairs))
+    padded = np.zeros(x_shape[:2] + tuple(size + sum(pair) for size, pair in pairs), first.dtype)
     inside: Any = (..., *(slice(before, before + size) for size, (before, _) in pairs))
 
     def columns(image: Array) -> Array:
@@ -45,12 +45,12 @@ def plan(problem: Problem[Convolution], first: Array, second: Array, *coef: floa
 
     padded[inside] = first
     if geometry.direction == "forward":
-        y = np.zeros(y_shape)
+        y = np.zeros(y_shape, first.dtype)
         for tap, met in _taps(problem):
             y += (matrices(second[tap]) @ columns(padded[met])).reshape(y_shape)
         return y
 
-    dw, dy = np.zeros(w_shape), columns(second)
+    dw, dy = np.zeros(w_shape, first.dtype), columns(second)
     for tap, met in _taps(problem):
-        dw[tap] = (dy @ columns(padded[met]).swapaxes(2, 3)).sum(0).reshape(w_shape[:2])
+        dw[tap] = (dy @ columns(padded[met]).swapaxes(2, 3)).sum(0, dw.dtype).reshape(w_shape[:2])
     return dw

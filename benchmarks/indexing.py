@@ -1,0 +1,108 @@
+"""Pad, resize, transpose and gather on tensors of 100 MB, beside PyTorch."""
+
+import measure
+import torch
+from torch.nn import functional
+
+from pycudnn import Cudnn
+
+BYTES = 100 * 10**6
+TARGET = 1.15
+TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-3}
+PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
+RESIZE_MODES = {
+    "nearest": {"coordinates": "asymmetric", "rounding": "floor"},
+    "bilinear": {"mode": "linear"},
+}
+
+
+def compare(dnn: Cudnn, name: str, ours, theirs: measure.Work, exact: bool = True) -> None:
+    """`ours` takes its `out`, so that a graph of ten calls does not hold ten results."""
+    expected = theirs()
+    out = torch.empty_like(expected)
+    measure.check(ours(out), expected, 0 if exact else TOLERANCE[expected.dtype])
+    name = f"{name}, {str(expected.dtype).removeprefix('torch.')}"
+    measure.row(name, *measure.gpu_times(dnn, lambda: ours(out), theirs), TARGET)
+
+
+def images(dtype: torch.dtype, side: int, last: bool, nbytes: int = BYTES) -> torch.Tensor:
+    batch = round(nbytes / (64 * side * side * dtype.itemsize))
+    return measure.random((batch, 64, side, side), dtype, last)
+
+
+def pad(dnn: Cudnn, dtype: torch.dtype, last: bool, mode: str) -> None:
+    x = images(dtype, 112, last)
+    compare(
+        dnn,
+        f"pad by 1, {mode}, channels-{'last' if last else 'first'}",
+        lambda out: dnn.pad(x, (1, 1), mode=mode, out=out),
+        lambda: functional.pad(x, (1, 1, 1, 1), PAD_MODES[mode]),
+    )
+
+
+def resize(dnn: Cudnn, dtype: torch.dtype, last: bool, mode: str, side: int, size: int) -> None:
+    """The larger of the input and the result has 100 MB."""
+    x = images(dtype, side, last, BYTES * side**2 // max(side, size) ** 2)
+    compare(
+        dnn,
+        f"resize {side} to {size}, {mode}, channels-{'last' if last else 'first'}",
+        lambda out: dnn.resize(x, size, out=out, **RESIZE_MODES[mode]),
+        lambda: functional.interpolate(x, size, mode=mode),
+        exact=mode == "nearest",
+    )
+
+
+def transpose(
+    dnn: Cudnn, dtype: torch.dtype, shape: tuple[int, ...], axes: tuple[int, ...]
+) -> None:
+    x = measure.random((*shape[:-1], shape[-1] * 4 // dtype.itemsize), dtype)
+    view = x.permute(axes)
+    compare(
+        dnn,
+        f"transpose {tuple(x.shape)} by {axes}",
+        lambda out: dnn.copy(view, out=out),
+        view.contiguous,
+    )
+
+
+def gather(dnn: Cudnn, dtype: torch.dtype, axis: int) -> None:
+    x = measure.random((BYTES // (1024 * dtype.itemsize), 1024), dtype)
+    size = x.shape[axis]
+    slices, elements = (torch.randint(size, shape, device="cuda") for shape in ((size,), x.shape))
+    compare(
+        dnn,
+        f"gather {'columns' if axis else 'rows'} of {tuple(x.shape)}",
+        lambda out: dnn.gather(x, slices, axis, out=out),
+        lambda: x.index_select(axis, slices),
+    )
+    compare(
+        dnn,
+        f"gather elements of {tuple(x.shape)} along axis {axis}",
+        lambda out: dnn.gather_elements(x, elements, axis, out=out),
+        lambda: x.gather(axis, elements),
+    )
+
+
+def main() -> None:
+    measure.describe_machine()
+    measure.heading("GPU time", "µs")
+    with Cudnn() as dnn:
+        for mode in PAD_MODES:
+            pad(dnn, torch.float32, False, mode)
+        for last in (False, True):
+            pad(dnn, torch.float16, last, "constant")
+        for mode in RESIZE_MODES:
+            resize(dnn, torch.float32, False, mode, 56, 112)
+            resize(dnn, torch.float32, False, mode, 128, 96)
+            resize(dnn, torch.float16, True, mode, 56, 112)
+        for dtype in TOLERANCE:
+            transpose(dnn, dtype, (5000, 5000), (1, 0))
+            transpose(dnn, dtype, (32, 64, 112, 112), (0, 2, 3, 1))
+            transpose(dnn, dtype, (48, 1024, 16, 32), (0, 2, 1, 3))
+        for dtype in TOLERANCE:
+            for axis in (0, 1):
+                gather(dnn, dtype, axis)
+
+
+if __name__ == "__main__":
+    main()

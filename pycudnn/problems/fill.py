@@ -1,0 +1,65 @@
+"""Arrays that are made of numbers passed at launch: `full` and `one_hot`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pycudnn.problems.copy import new_tensor
+from pycudnn.problems.dtypes import FLOATS, INTEGERS, dtype_name
+from pycudnn.problems.options import axis_option, integer
+from pycudnn.problems.plan import Problem
+from pycudnn.problems.pointwise import split_scalars
+from pycudnn.problems.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class OneHot:
+    """The indices have size 1 on `axis`, along which the result counts the classes."""
+
+    axis: int
+
+
+def element(method: str, name: str, value: Any) -> tuple[str, tuple[float, ...]]:
+    """A number that becomes an element of a result: its kind and halves, as `split_scalars`."""
+    if isinstance(value, np.ndarray) and not value.shape:
+        value = value[()]
+    _, (kind,), halves = split_scalars(method, (value,))
+    if kind is None:
+        raise TypeError(f"{method}: {name} must be a real number on the host, not {value!r}")
+    return "bool" if kind == "7" and value < 2 else kind, halves
+
+
+def check_element(name: str, kind: str, dtype: str) -> None:
+    """Floats round a number. Any other dtype must hold every number of its kind."""
+    if dtype in FLOATS or kind == "bool":
+        return
+    if kind == "float":
+        raise TypeError(f"{name} must be an integer that the result's dtype, {dtype}, can hold")
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if 2 ** abs(int(kind)) - 1 > high or (kind.startswith("-") and not low):
+        raise ValueError(f"{name} is out of range for the result's dtype, {dtype}")
+
+
+def expect_indices(indices: Tensor) -> None:
+    # An empty list has no numbers to tell NumPy that they are integers.
+    if indices.dtype not in INTEGERS and indices.size:
+        raise TypeError(f"indices is {indices.dtype}, but must be of an integer type")
+
+
+def check_full(shape: object, kind: str, dtype: object, layout: object) -> Problem[None]:
+    result = new_tensor(shape, dtype, layout)
+    check_element("value", kind, result.dtype)
+    return Problem((), (result,), None)
+
+
+def check_one_hot(
+    indices: Tensor, depth: object, axis: object, on: str, off: str, dtype: object
+) -> Problem[OneHot]:
+    expect_indices(indices)
+    place, name = axis_option(axis, indices.rank + 1), dtype_name(dtype)
+    check_element("on", on, name)
+    check_element("off", off, name)
+    before, after = indices.shape[:place], indices.shape[place:]
+    result = Tensor.dense((*before, integer("depth", depth, 0), *after), name)
+    return Problem((indices.reshaped((*before, 1, *after)),), (result,), OneHot(place))
