@@ -12,7 +12,12 @@ from pathlib import Path
 from cffi import FFI
 
 FOLDER = Path(__file__).resolve().parent / "pycudnn" / "_ffi"
-LIBRARIES = ("driver.h", "nvrtc.h", *sorted(path.name for path in FOLDER.glob("cudnn*.h")))
+LIBRARIES = (
+    "driver.h",
+    "nvrtc.h",
+    "cublaslt.h",
+    *sorted(path.name for path in FOLDER.glob("cudnn*.h")),
+)
 HELPERS = ("loading.c", "launch.c", "transfer.c", "exchange.c")
 PROTOTYPE = re.compile(r"^(int |size_t |void |const char \*)(\w+)\(", re.MULTILINE)
 

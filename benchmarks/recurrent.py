@@ -7,8 +7,7 @@ import torch
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from pycudnn import Cudnn
-from pycudnn.problems.rnn import RnnDescriptor
+from pycudnn import Cudnn, RnnDescriptor
 
 STEPS, BATCH, WIDTH, LAYERS = 100, 64, 512, 2
 

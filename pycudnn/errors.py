@@ -47,7 +47,7 @@ class NotSupportedError(CudnnError):
 
 
 class CudaError(Error):
-    """A call to the CUDA driver or to NVRTC failed, with `status` from `function`."""
+    """A call to the CUDA driver, NVRTC or cuBLASLt failed, with `status` from `function`."""
 
     def __init__(self, message: str, *, status: int = 0, function: str = "") -> None:
         super().__init__(message)

@@ -228,7 +228,7 @@ class Cudnn(
             return Usage(
                 len(runner.plans),
                 runner.pool.free_bytes,
-                runner.queue.staging_bytes,
+                runner.pinned_bytes,
                 runner.recycler.free_bytes,
                 len(runner.loans),
             )

@@ -2,7 +2,7 @@ import os
 import tempfile
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import pycudnn
 
@@ -15,10 +15,16 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ["PYCUDNN_CACHE"] = os.environ.get("PYCUDNN_TEST_CACHE", _cache.name)
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    phases=[Phase.explicit, Phase.generate],  # Shrinking would compile kernel after kernel.
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "engines")
+
+from engines import each_engine  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -55,20 +61,7 @@ def gpu():
         yield handle
 
 
-@pytest.fixture(
-    params=[
-        "reference",
-        *(pytest.param(e, marks=pytest.mark.gpu) for e in ("graph", "classic", "kernel")),
-    ]
-)
-def convolver(request):
-    """A handle that is held to each of the convolution engines in turn."""
-    engine = request.param
-    with pycudnn.Cudnn("cpu") if engine == "reference" else pycudnn.Cudnn(engine=engine) as handle:
-        yield handle
-        plan = handle.last_plan
-        if plan and plan.algorithm != "empty":
-            assert plan.engine == engine
+convolver = each_engine("graph", "classic", "kernel")
 
 
 @pytest.fixture(params=["host", "device"])

@@ -9,7 +9,7 @@ from pycudnn import Cudnn
 SCALINGS = [(1, 0), (1, 1), (0.5, 0), (-2, 0.25)]
 
 
-def each_engine(*engines):
+def each_engine(*engines, **settings):
     """A fixture: a handle on the reference, and then one held to each of these GPU engines."""
 
     @pytest.fixture(
@@ -17,7 +17,7 @@ def each_engine(*engines):
     )
     def handle(request):
         engine = request.param
-        with Cudnn("cpu") if engine == "reference" else Cudnn(engine=engine) as dnn:
+        with Cudnn("cpu") if engine == "reference" else Cudnn(engine=engine, **settings) as dnn:
             yield dnn
             plan = dnn.last_plan
             assert plan is None or plan.algorithm == "empty" or plan.engine == engine

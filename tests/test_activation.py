@@ -70,6 +70,13 @@ def test_large_values_do_not_overflow(dnn, mode):
     check(method("activation", mode), dnn, x, terms=1e-7)
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_no_gradient_passes_at_a_kink(held, dtype):
+    x = np.array([0, 1, 1.5], dtype)
+    dx = held.activation_backward(x, x, np.ones(3, dtype), "clipped_relu", coef=1.5)
+    assert_equal(dx, [0, 1, 0])
+
+
 def test_in_place(held, side):
     x = normal((4, 33))
     y, dy = put(held, side, x), put(held, side, x + 1)

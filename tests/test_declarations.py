@@ -9,9 +9,13 @@ import pytest
 from support import ROOT
 
 STAND_IN = """
+#pragma once
 #include <stddef.h>
+typedef int cuComplex, cuDoubleComplex;
+#define __host__
+#define __device__
 typedef void *cudaStream_t, *cudaGraph_t;
-typedef int libraryPropertyType;
+#include <library_types.h>
 """
 
 
@@ -22,11 +26,19 @@ def header(name):
 
 
 def compile_c(source, folder, *flags):
-    # The wheels' runtime header does not compile alone, and cuDNN's needs three types of it.
-    (folder / "library_types.h").write_text("")
-    for name in ("cuda_runtime_api.h", "cuda_runtime.h"):
-        (folder / name).write_text(STAND_IN)
-    command = ["cc", "-w", f"-I{folder}", *flags, "-xc", "-"]
+    # The wheels' runtime headers do not compile alone, and the others need a few types of them.
+    (folder / "library_types.h").write_text(f'#include "{header("library_types.h")}"')
+    for name in (
+        "cuda_runtime_api",
+        "cuda_runtime",
+        "driver_types",
+        "cuComplex",
+        "cuda_fp16",
+        "cuda_bf16",
+    ):
+        (folder / f"{name}.h").write_text(STAND_IN)
+    # With -I-, a header's own neighbours do not come before the stand-ins.
+    command = ["cc", "-w", "-I-", f"-I{folder}", *flags, "-xc", "-"]
     return subprocess.run(command, input=source, capture_output=True, text=True)
 
 
@@ -78,7 +90,8 @@ CUDNN = [(path.name, "cudnn.h") for path in sorted(ROOT.glob("pycudnn/_ffi/cudnn
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs"), [("driver.h", "cuda.h"), ("nvrtc.h", "nvrtc.h"), *CUDNN]
+    ("ours", "theirs"),
+    [("driver.h", "cuda.h"), ("nvrtc.h", "nvrtc.h"), ("cublaslt.h", "cublasLt.h"), *CUDNN],
 )
 def test_declarations_match_the_installed_header(ours, theirs, tmp_path):
     compiled = compare((ROOT / "pycudnn/_ffi" / ours).read_text(), theirs, tmp_path)

@@ -6,6 +6,7 @@ from engines import check, each_engine
 from support import FLOATS, REFERENCE, assert_equal, normal, small_integers, viewed, wide
 
 from pycudnn import ActivationDescriptor, Cudnn
+from pycudnn.engines.graph import nan_check
 from pycudnn.problems.activation import MODES
 
 held = each_engine("graph", "classic", "kernel")
@@ -106,6 +107,18 @@ def test_matmul(activation, dtype):
 
         check(call, dnn, a, b, bias, terms=4)
         assert dnn.last_plan.fused or a.itemsize > 2
+
+
+@pytest.mark.gpu
+def test_a_first_fused_call_may_be_captured(gpu):
+    arrays = layer(FLOATS[1], 40, small_integers)
+    operands = [viewed(each, "last", gpu) for each in arrays]
+    nan_check._known.clear()
+    with gpu.capture() as graph:
+        y = conv("relu")(gpu, *operands)
+    graph.launch()
+    assert gpu.last_plan.fused
+    assert_equal(y, conv("relu")(REFERENCE, *arrays))
 
 
 @pytest.mark.gpu

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from engines import each_engine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
@@ -14,21 +15,11 @@ from support import (
     wide,
 )
 
-from pycudnn import Cudnn
+from pycudnn import Cudnn, NotSupportedError
 from pycudnn.problems.activation import ActivationDescriptor
 
-GPU_ENGINES = ["graph", "kernel"]
-
-
-@pytest.fixture(
-    params=["reference", *(pytest.param(e, marks=pytest.mark.gpu) for e in GPU_ENGINES)]
-)
-def multiplier(request):
-    """A handle that is held to each of the engines in turn."""
-    engine = request.param
-    with Cudnn("cpu") if engine == "reference" else Cudnn(engine=engine) as handle:
-        yield handle
-        assert handle.last_plan.engine == engine
+# The graph engine has no float32 but TF32, in which small integers are still exact.
+multiplier = each_engine("graph", "classic", "kernel", tf32=True)
 
 
 def exact(dnn, a_shape, b_shape, dtype, views=("first",) * 3):
@@ -83,10 +74,17 @@ def test_parts_of_larger_matrices_are_not_copied(multiplier):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_precision(multiplier, dtype):
+@pytest.mark.gpu
+@pytest.mark.parametrize("engine", ["auto", "graph", "classic", "kernel"])
+def test_precision(engine, dtype):
     """The bound is far below what TF32, or sums in a half type, would give."""
     a, b = abs(normal((136, 520), dtype)), abs(normal((520, 264), dtype))
-    assert_within(multiplier.matmul(a, b), wide(a) @ wide(b), ulps=1 if a.itemsize == 2 else 24)
+    with Cudnn(engine=engine) as dnn:
+        if (engine, dtype) == ("graph", np.float32):
+            with pytest.raises(NotSupportedError, match="tf32=True"):
+                dnn.matmul(a, b)
+        else:
+            assert_within(dnn.matmul(a, b), wide(a) @ wide(b), ulps=1 if a.itemsize == 2 else 24)
 
 
 @pytest.mark.gpu
@@ -112,7 +110,7 @@ def test_the_larger_tiles_of_the_kernel(a, b, dtype, views):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("engine", ["auto", "kernel"])
+@pytest.mark.parametrize("engine", ["auto", "classic", "kernel"])
 @settings(max_examples=12)
 @given(
     sizes=st.tuples(*[st.integers(1, 70)] * 3),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from engines import each_engine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
@@ -23,15 +24,7 @@ from pycudnn import Cudnn, DeviceBuffer, NotSupportedError
 KINDS = ["batch", "instance", "layer", "rms"]
 
 
-@pytest.fixture(
-    params=["reference", *(pytest.param(e, marks=pytest.mark.gpu) for e in ("kernel", "classic"))]
-)
-def batcher(request):
-    """A handle that is held to each engine that runs all of batch norm."""
-    engine = request.param
-    with Cudnn("cpu") if engine == "reference" else Cudnn(engine=engine) as handle:
-        yield handle
-        assert handle.last_plan is None or handle.last_plan.engine == engine
+batcher = each_engine("kernel", "classic")
 
 
 def forward(dnn, kind, x, scale, bias, axis=-1, **options):
@@ -214,7 +207,7 @@ def test_batch_norm_engines(engine, dtype, view):
     [
         ("batch", (8, 32, 6, 6), np.float16, "last"),
         ("batch", (8, 32, 2, 3, 6), FLOATS[1], "last"),
-        ("batch", (5, 3, 7), np.float32, "first"),
+        ("batch", (5, 8, 7, 2), np.float32, "last"),
         ("layer", (3, 9, 256), np.float16, "first"),
         ("layer", (37, 100), np.float32, "sliced"),
         ("rms", (3, 9, 256), FLOATS[1], "first"),

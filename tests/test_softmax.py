@@ -41,8 +41,9 @@ def test_a_row_with_no_answer_is_nan(held, log):
 def both_passes(dnn, shape, axis, dtype, log, **how):
     x, dy = normal(shape, dtype), normal(shape, dtype, 1)
     y = REFERENCE.softmax(x, axis, log=log)
-    # The error of an exponential grows with its argument, which is up to about 8 here.
-    ulps = None if x.itemsize == 2 else 32
+    # The error of an exponential grows with its argument, which is up to about 8 here, and that
+    # of a serial sum with the root of its length.
+    ulps = None if x.itemsize == 2 else 32 + np.prod(np.take(shape, axis)) ** 0.5
     check(method("softmax", axis, log=log), dnn, x, terms=int(log), ulps=ulps, **how)
     p, pull = np.exp(wide(y)) if log else wide(y), abs(wide(dy))
     terms = pull + p * (pull if log else p * pull).sum(axis, keepdims=True)

@@ -46,6 +46,22 @@ def test_tuning_never_touches_the_output(tuner, side, old, beta, expected):
     assert tuner.last_plan.chosen_by == ("heuristic" if tuner.device == "cpu" else "tuning")
 
 
+@pytest.mark.gpu
+def test_no_tf32_candidate_loses_nan():
+    """cuDNN 9.19 offers one that does."""
+    x, w = np.ones((16, 64, 56, 56), "f4"), np.ones((256, 64, 1, 1), "f4")
+    x[0, 0, 0, 0] = np.nan
+    with Cudnn(tf32=True) as dnn:
+        operands = [
+            *(dnn.to_device(a, layout="channels_last") for a in (x, w)),
+            dnn.zeros(256, "f4"),
+        ]
+        dnn.conv(*operands, activation="relu")
+        for candidate in dnn.candidates():
+            dnn.pin(candidate)
+            assert_equal(dnn.conv(*operands, activation="relu")[0, 0, 0, :2], [np.nan, 64])
+
+
 def test_float32_stays_true_float32(tuner):
     value, identity = np.float32(1 + 2**-12), np.eye(64, dtype="f4").reshape(64, 64, 1, 1)
     x = np.full((8, 64, 16, 16), value)

@@ -43,6 +43,7 @@ int cuMemcpyHtoDAsync_v2(uintptr_t target, uintptr_t source, size_t bytes, uintp
 int cuMemcpyDtoHAsync_v2(uintptr_t target, uintptr_t source, size_t bytes, uintptr_t stream);
 int cuMemcpyDtoDAsync_v2(uintptr_t target, uintptr_t source, size_t bytes, uintptr_t stream);
 int cuMemsetD8Async(uintptr_t target, unsigned char value, size_t bytes, uintptr_t stream);
+int cuMemsetD16Async(uintptr_t target, unsigned short value, size_t count, uintptr_t stream);
 
 int cuStreamCreate(uintptr_t *stream, unsigned flags);
 int cuStreamDestroy_v2(uintptr_t stream);

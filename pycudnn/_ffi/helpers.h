@@ -20,7 +20,7 @@ typedef struct {
     pc_queue *queue;
     uintptr_t plan;
     int count;
-    int64_t slots[12]; /* Where each tensor's address is. The slot is also its unique id. */
+    int64_t slots[12]; /* Where each tensor's address is. Its unique id is the slot plus 1. */
     int workspace_slot;
     /* The latest variant packs, and the addresses in each, with the workspace's last. */
     uintptr_t packs[16];

@@ -39,12 +39,15 @@ void pc_leave(uintptr_t state)
 
 static int make_pack(const pc_graph_plan *plan, const uintptr_t *addresses, uintptr_t *made)
 {
+    int64_t ids[PC_SLOTS];
+    for (int i = 0; i < plan->count; i++)
+        ids[i] = plan->slots[i] + 1;
     uintptr_t pack;
     int status = cudnnBackendCreateDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &pack);
     if (status)
         return status;
     status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64,
-                                      plan->count, plan->slots);
+                                      plan->count, ids);
     if (!status)
         status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
                                           CUDNN_TYPE_VOID_PTR, plan->count, addresses);

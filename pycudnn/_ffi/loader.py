@@ -131,11 +131,12 @@ def cudnn() -> Library:
 def _open_cublaslt(cudnn_path: Path) -> Library:
     major = lib.cudnnGetCudartVersion() // 1000
     handle = _find(f"libcublasLt.so.{major}", (f"cu{major}", "cublas"), cudnn_path.parent)
+    _bind(handle, r"cublasLt[A-Z]")
     return Library(_path(handle), (major,))
 
 
 def cublaslt() -> Library:
-    """pycudnn never calls it, but cuDNN aborts without it."""
+    """It is opened with cuDNN, which aborts without it."""
     return _open_cublaslt(cudnn().path)
 
 

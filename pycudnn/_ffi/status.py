@@ -45,6 +45,17 @@ def call_cudnn(function: Callable[..., int], *arguments: object) -> None:
         raise cudnn_error(status, function.__name__)
 
 
+def call_cublas(function: Callable[..., int], *arguments: object) -> None:
+    if status := function(*arguments):
+        kinds: dict[int, type[CudaError] | type[NotSupportedError]] = {
+            lib.CUBLAS_STATUS_ALLOC_FAILED: OutOfMemoryError,
+            lib.CUBLAS_STATUS_NOT_SUPPORTED: NotSupportedError,
+        }
+        name = function.__name__
+        message = f"{name} failed with {text(lib.cublasLtGetStatusName(status))} ({status})"
+        raise kinds.get(status, CudaError)(message, status=status, function=name)
+
+
 def call_nvrtc(function: Callable[..., int], *arguments: object) -> None:
     if status := function(*arguments):
         name = function.__name__

@@ -116,6 +116,14 @@ class Queue(ABC):
     def download(self, host: int, address: int, nbytes: int) -> None:
         """Returns once the host memory has been written."""
 
+    def send(self, address: int, pinned: int, nbytes: int) -> None:
+        """`upload` from pinned memory, which must stay as it is until a later `fetch` returns."""
+        self.upload(address, pinned, nbytes)
+
+    def fetch(self, pinned: int, address: int, nbytes: int) -> None:
+        """`download` into pinned memory."""
+        self.download(pinned, address, nbytes)
+
     @abstractmethod
     def begin_capture(self) -> None: ...
 

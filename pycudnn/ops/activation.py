@@ -10,6 +10,7 @@ from pycudnn.ops.base import Array, Operations, kernel_first
 from pycudnn.problems import activation, softmax
 from pycudnn.problems.activation import ActivationMode, coef_scalars
 from pycudnn.problems.options import Ints
+from pycudnn.runner.adapters import repairing
 from pycudnn.runner.operation import Operation
 
 ACTIVATION = Operation(
@@ -32,7 +33,11 @@ SOFTMAX = Operation(
     "softmax",
     ("x",),
     softmax.check_forward,
-    kernel_first(kernel_softmax.forward, classic_softmax.plan, reference_softmax.forward),
+    kernel_first(
+        kernel_softmax.forward,
+        repairing(classic_softmax.plan, kernel_softmax.repair),
+        reference_softmax.forward,
+    ),
 )
 SOFTMAX_BACKWARD = Operation(
     "softmax_backward",

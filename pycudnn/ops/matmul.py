@@ -1,5 +1,6 @@
 """Matrix products."""
 
+from pycudnn.engines.classic import matmul as classic
 from pycudnn.engines.graph import matmul as graph
 from pycudnn.engines.kernel import matmul as kernel
 from pycudnn.engines.reference import matmul as reference
@@ -12,9 +13,16 @@ MATMUL = Operation(
     "matmul",
     ("a", "b", "bias"),
     check_matmul,
-    {"graph": graph.plan, "kernel": kernel.plan, "reference": reference.plan},
+    {
+        "graph": graph.plan,
+        "classic": classic.plan,
+        "kernel": kernel.plan,
+        "reference": reference.plan,
+    },
     optional=frozenset({"bias"}),
-    tuned=("graph", "kernel"),
+    tuned=("graph", "classic", "kernel"),
+    # cuBLASLt takes alpha and beta at launch, where a graph would need a second pass.
+    prefers=lambda problem: "classic" if problem.scaling != "none" else None,
 )
 
 

@@ -9,8 +9,10 @@ from pycudnn.engines.kernel import norm as kernel
 from pycudnn.engines.reference import norm as reference
 from pycudnn.ops.base import Array, Operations, several
 from pycudnn.problems import norm
+from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.norm import NormKind
 from pycudnn.problems.options import Ints, scalar
+from pycudnn.problems.plan import Problem
 from pycudnn.runner.operation import Operation
 
 
@@ -25,6 +27,14 @@ class Saved(NamedTuple):
     mean: Array
     inverse_deviation: Array
     eps: float
+
+
+def _batch_engine(problem: Problem[norm.Norm]) -> str | None:
+    """cuDNN's kernel for a large half tensor with its channels last is the faster by a quarter."""
+    x = problem.tensor(0)
+    return (
+        "graph" if x.dtype in HALVES and x.layout == "channels_last" and x.size >= 2**23 else None
+    )
 
 
 BATCH_INFERENCE = Operation(
@@ -53,7 +63,10 @@ LAYER = replace(
 )
 RMS = replace(LAYER, name="rms_norm")
 BATCH = replace(
-    LAYER, name="batch_norm_training", engines={**LAYER.engines, "classic": classic.plan_training}
+    LAYER,
+    name="batch_norm_training",
+    engines={**LAYER.engines, "classic": classic.plan_training},
+    prefers=_batch_engine,
 )
 
 INSTANCE_BACKWARD = Operation(
@@ -76,6 +89,7 @@ BATCH_BACKWARD = replace(
     LAYER_BACKWARD,
     name="batch_norm_backward",
     engines={**LAYER_BACKWARD.engines, "classic": classic.plan_backward},
+    prefers=_batch_engine,
 )
 
 

@@ -10,13 +10,14 @@ from pycudnn.problems import reduction
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.options import Ints
 from pycudnn.problems.reduction import ReduceOp
+from pycudnn.runner.adapters import repairing
 from pycudnn.runner.operation import Operation
 
 REDUCE = Operation(
     "reduce",
     ("x",),
     reduction.check_forward,
-    kernel_first(kernel.forward, classic.plan, reference.forward),
+    kernel_first(kernel.forward, repairing(classic.plan, kernel.repair), reference.forward),
     own_dtype=frozenset({"out"}),
 )
 REDUCE_BACKWARD = Operation(

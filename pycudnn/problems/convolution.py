@@ -207,7 +207,7 @@ def check_forward(
 ) -> Problem[Convolution]:
     """The last of `given` is the activation."""
     if _dtype(x=x, w=w, bias=bias, residual=residual) == "int32" and given[-1]:
-        raise TypeError(f"the activation {given[-1]} needs a floating result, and this is int32")
+        raise TypeError(f"the activation {given[-1][0]} needs a floating result, and this is int32")
     shapes = _Shapes(x.shape, w.shape, given[:-1])
     geometry, y_shape = shapes.forward("forward")
     if residual:

@@ -4,11 +4,13 @@ A problem holds a as (*batch, M, K), b as (*batch, K, N) and the result as (*bat
 the same batch. An operand that is broadcast has strides of 0 there.
 """
 
+from dataclasses import replace
 from itertools import zip_longest
+from math import prod
 
 from pycudnn.problems.dtypes import HALVES
-from pycudnn.problems.options import float_dtype
-from pycudnn.problems.plan import Problem
+from pycudnn.problems.options import INT_LIMIT, float_dtype
+from pycudnn.problems.plan import Problem, Refusal, Rewrite
 from pycudnn.problems.tensor import Shape, Tensor
 
 
@@ -55,3 +57,55 @@ def product_alone(problem: Problem[None]) -> Problem[None]:
     if problem.scaling == "none" or out.dtype not in HALVES:
         return problem.plain()
     return problem.plain().with_tensors({problem.output_slots[0]: out.packed("float32")})
+
+
+def _stack(tensor: Tensor) -> Tensor | None:
+    """As (batch, rows, columns), if it lies by rows or by columns. A shared matrix has batch 1."""
+    *batch, rows, columns = tensor.shape
+    stack = tensor.view((prod(batch), rows, columns))
+    if stack is None:
+        return None
+    count, (apart, down, across) = stack.shape[0], stack.strides
+    # cuDNN tells the layout from every stride, even of a size-1 axis.
+    if (across == 1 or columns == 1) and (down >= columns or rows == 1):
+        down, across = down if rows > 1 else columns, 1
+        length = rows * down
+    elif (down == 1 or rows == 1) and across >= rows:
+        down, length = 1, columns * across
+    else:
+        return None
+    if count == 1 or apart == 0:
+        count, apart = 1, length
+    elif apart < 0:
+        return None
+    return replace(stack, shape=(count, rows, columns), strides=(apart, down, across))
+
+
+def _as_one_matrix(stack: Tensor) -> Tensor | None:
+    count, rows, columns = stack.shape
+    matrix = stack.view((count * rows, columns))
+    return matrix and _stack(matrix)
+
+
+def stack_request(problem: Problem[None], wanted: Problem[None]) -> Rewrite | Refusal | None:
+    """What stands between `problem` and a library that takes `wanted` with one batch axis."""
+    tensors = {slot: wanted.tensor(slot) for slot in (0, 1, problem.output_slots[0])}
+    if any(tensor.span >= INT_LIMIT for tensor in tensors.values()):
+        return Refusal("the limit is 2**31 - 1 elements")
+    unfit = {s: Tensor.dense(t.shape, t.dtype) for s, t in tensors.items() if not _stack(t)}
+    wanted = wanted.with_tensors(unfit)
+    return Rewrite(wanted) if wanted != problem else None
+
+
+def as_stacks(problem: Problem[None]) -> list[tuple[int, Tensor]]:
+    """The slots and stacks of the left factor, the right one and the result, which lies by rows."""
+    out = problem.output_slots[0]
+    a, b, c = filter(None, (_stack(problem.tensor(slot)) for slot in (0, 1, out)))
+    if b.shape[0] == 1 and a.shape[0] == c.shape[0]:
+        tall_a, tall_c = _as_one_matrix(a), _as_one_matrix(c)
+        a, c = (tall_a, tall_c) if tall_a and tall_c else (a, c)
+    if c.strides[2] == 1:
+        return [(0, a), (1, b), (out, c)]
+    # A result that lies by columns is the transpose of b.T @ a.T.
+    turned = ((slot, _stack(t.transposed((0, 2, 1)))) for slot, t in ((1, b), (0, a), (out, c)))
+    return [(slot, stack) for slot, stack in turned if stack]

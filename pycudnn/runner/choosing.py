@@ -58,16 +58,17 @@ def fingerprint(op: Operation, problem: Problem[Any], target: Target) -> str:
     return sha256(repr((op.name, problem, settings)).encode()).hexdigest()
 
 
-def _engines(op: Operation, target: Target) -> list[str]:
+def _engines(op: Operation, problem: Problem[Any], target: Target) -> list[str]:
     forced = "auto" if op.transfer_to else target.settings.engine
     offered = [name for name in op.engines if name in target.queue.device.engines]
+    offered.sort(key=lambda name: name != op.prefers(problem))
     return offered if forced == "auto" else [forced]
 
 
 def _first(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
     device, reasons = target.queue.device, {}
     offered = [name for name in op.engines if name in device.engines]
-    for name in _engines(op, target):
+    for name in _engines(op, problem, target):
         if name not in offered:
             reasons[name] = f"it has no {op.name} on {device}, where the engines are {offered}"
             continue
@@ -80,7 +81,7 @@ def _first(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
 
 
 def tuned_engines(op: Operation, problem: Problem[Any], target: Target) -> list[str]:
-    usable = [name for name in _engines(op, target) if name in target.queue.device.engines]
+    usable = [name for name in _engines(op, problem, target) if name in target.queue.device.engines]
     return [] if adapters.is_empty(problem) else [name for name in usable if name in op.tuned]
 
 

@@ -18,6 +18,7 @@ class Operation:
         check: takes a Tensor or None for each input and updated operand, and then the options.
             It raises TypeError or ValueError, or returns the problem with new, dense outputs.
         engines: by name, in the order in which to try them.
+        prefers: names the engine to try before those, for the problems that have one.
         optional: operands that may be None. Outputs always may.
         data: the input whose side, host or device, a new result is on.
         aliases: inputs of which the very same view may be an output.
@@ -39,6 +40,7 @@ class Operation:
     aliases: frozenset[str] = field(default_factory=frozenset)
     own_dtype: frozenset[str] = field(default_factory=frozenset)
     floating: bool = True
+    prefers: Callable[[Problem[Any]], str | None] = lambda problem: None
     tuned: tuple[str, ...] = ()
     transfer_to: Literal["host", "device"] | None = None
 

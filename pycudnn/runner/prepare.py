@@ -14,6 +14,7 @@ from pycudnn.problems.tensor import Tensor, within_limits
 from pycudnn.runner.choosing import ChosenBy, choose
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.overlap import overlap, overlaps_itself, same_view
+from pycudnn.runner.parcel import Parcel
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Call:
         host_results: for each new result on the host, its slot and tensor.
         returned: the slot of the only result, or a slot or None for each.
         verbatim: the plan is a plain copy, which a transfer to or from the host makes needless.
+        parcel: how its host operands travel, if they are small and some come back.
     """
 
     op: Operation
@@ -69,6 +71,7 @@ class Call:
     verbatim: bool
     nbytes: int
     info: PlanInfo | None
+    parcel: Parcel | None = None
     used: bool = False
 
 

@@ -12,6 +12,7 @@ from pycudnn.device.protocols import GLANCES
 from pycudnn.errors import CudnnError, OutOfMemoryError
 from pycudnn.problems.options import real
 from pycudnn.problems.plan import UNSCALED
+from pycudnn.runner import parcel
 from pycudnn.runner.cache import exact_key, plain
 from pycudnn.runner.operands import Described
 from pycudnn.runner.operation import Operation
@@ -158,6 +159,12 @@ class Runner(Session):
             call = self.with_room(
                 lambda: prepare(visit.op, visit.tensors, on_host, options, key[1], self.target)
             )
+        travelling = {s: form.tensor for s, (_, form) in visit.hosts.items()} | dict(
+            call.host_results
+        )
+        returning = max(travelling, default=-1) >= len(visit.op.inputs)
+        if returning and not call.verbatim and parcel.fits(list(travelling.values())):
+            call.parcel = parcel.Parcel(self, travelling, visit.op.output_slots)
         # What a capture kept from being tuned is tuned at its next call.
         untuned = call.op.tuned and call.info and call.info.chosen_by == "heuristic"
         if key[2] and not (untuned and state & CAPTURING and self.target.settings.autotune):

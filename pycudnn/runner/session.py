@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 from weakref import WeakSet
 
-from pycudnn._ffi.owner import captures, release_queued
+from pycudnn._ffi.owner import Owned, captures, release_queued
 from pycudnn.device.base import CAPTURING, FORKED, Device
 from pycudnn.device.host import Recycler
 from pycudnn.device.loans import Loans
@@ -17,6 +17,7 @@ from pycudnn.device.view import View
 from pycudnn.engines import Target
 from pycudnn.errors import CudaError, OutOfMemoryError
 from pycudnn.problems.plan import Settings
+from pycudnn.runner import parcel
 from pycudnn.runner.cache import PlanCache
 from pycudnn.runner.prepare import PlanInfo
 from pycudnn.runner.recording import Recording
@@ -51,6 +52,7 @@ class Session:
         self.buffer_type = buffer_type
         self.recorded_by_others = Recording(ours=False)
         self._scratch: Block | None = None
+        self._tray: Owned | None = None
         self._stream_owner: object = None
         _sessions.add(self)
 
@@ -61,6 +63,15 @@ class Session:
             self._scratch = self.block(_RESIDENT_SCRATCH)
             self._scratch.home = None  # A cycle would keep a dropped handle alive.
         return self._scratch
+
+    def tray(self) -> Owned:
+        """The pinned memory that every parcel goes through."""
+        self._tray = self._tray or self.queue.device.allocate_pinned(parcel.MOST_BYTES)
+        return self._tray
+
+    @property
+    def pinned_bytes(self) -> int:
+        return self.queue.staging_bytes + parcel.MOST_BYTES * bool(self._tray)
 
     def wait_for(self, streams: Sequence[int]) -> None:
         """Orders our next work after what producers have queued."""
@@ -152,7 +163,7 @@ class Session:
         self.finish()
         self.plans.clear()
         self.target.pins.clear()
-        self._scratch = None
+        self._scratch = self._tray = None
         self.recycler.clear()
         self.queue.clear()
         self.pool.trim()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pycudnn._ffi import native
 from pycudnn.device.base import describe
 from pycudnn.device.host import array_at
-from pycudnn.device.pool import size_class
+from pycudnn.device.pool import Block, size_class
 from pycudnn.device.protocols import is_writable
 from pycudnn.device.view import View
 from pycudnn.problems.tensor import Tensor
@@ -129,25 +129,37 @@ class Visit:
         if self.hosts and max(self.hosts) >= len(self.op.inputs):
             for i, j in written_pairs(self.op, list(self.hosts)):
                 refuse_overlap(self.op, i, j, self.hosts[i][0], self.hosts[j][0])
+        blocks = [session.scratch(call.scratch)] if call.scratch else []
+        pointers.append(blocks[0].address if blocks else 0)
+        parcel, reads_outputs = call.parcel, bool(scalars[1])
+        blocks += [session.block(parcel.size)] if parcel else self._place_singly(call, results)
+        session.wait_for(self.streams)
+        try:
+            if parcel:
+                parcel.send(session, blocks[-1].address, self.hosts, pointers, reads_outputs)
+                call.launch(pointers, scalars)
+                parcel.receive(session, blocks[-1].address, self.hosts, results)
+            else:
+                self._upload(reads_outputs)
+                if not call.verbatim:
+                    call.launch(pointers, scalars)
+                self._download()
+        finally:
+            session.hand_back(self.streams, self.borrowed, call.nbytes)
+
+    def _place_singly(self, call: Call, results: list[Any]) -> list[Block]:
+        """Makes the new host results, and gives each host array its place on the device."""
+        session, pointers, blocks = self.session, self.pointers, []
         for slot, tensor in call.host_results:
             results[slot] = session.recycler.empty(tensor)
             self.hosts[slot] = results[slot], HostForm(tensor, True, "")
-        blocks = [session.scratch(call.scratch)] if call.scratch else []
-        pointers.append(blocks[0].address if blocks else 0)
         for slot, (_, form) in self.hosts.items():
             if call.verbatim:
                 pointers[slot] = pointers[1 - slot]
             else:
                 blocks.append(session.block(size_class(form.tensor.nbytes)))
                 pointers[slot] = blocks[-1].address
-        session.wait_for(self.streams)
-        try:
-            self._upload(reads_outputs=bool(scalars[1]))
-            if not call.verbatim:
-                call.launch(pointers, scalars)
-            self._download()
-        finally:
-            session.hand_back(self.streams, self.borrowed, call.nbytes)
+        return blocks
 
     def _upload(self, reads_outputs: bool) -> None:
         queue, recycler = self.session.queue, self.session.recycler

@@ -1,12 +1,13 @@
 """One handle's work on a GPU: its stream, its cuDNN handle, and graph capture."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from pycudnn._ffi import ffi, lib, loader
 from pycudnn._ffi.owner import Owned, created
-from pycudnn._ffi.status import call_cudnn, cuda_error
+from pycudnn._ffi.status import call_cublas, call_cuda, call_cudnn, cuda_error
 from pycudnn.device.base import Queue
 from pycudnn.device.cuda.transfer import Transfers
 from pycudnn.errors import LibraryError
@@ -39,6 +40,21 @@ class GpuQueue(Queue):
         self.cudnn = self.gpu.own(created(call_cudnn, lib.cudnnCreate), lib.cudnnDestroy)
         self.native.cudnn = self.cudnn.value
 
+    @cached_property
+    def cublas(self) -> Owned:
+        return self.gpu.own(created(call_cublas, lib.cublasLtCreate), lib.cublasLtDestroy)
+
+    @contextmanager
+    def aside(self) -> Iterator[int]:
+        """Plans launch on a stream of their own, even during a capture. Leaving waits for it."""
+        before, stream = self.native.stream, self.device.create_stream()
+        self._launch_on(stream.value)
+        try:
+            yield stream.value
+        finally:
+            self._launch_on(before)
+            self.device.stream_done(stream.value, block=True)
+
     def _launch_on(self, stream: int) -> None:
         if self.cudnn:
             call_cudnn(lib.cudnnSetStream, self.cudnn.value, stream)
@@ -60,6 +76,13 @@ class GpuQueue(Queue):
 
     def download(self, host: int, address: int, nbytes: int) -> None:
         self._transfers.move(address, host, nbytes, False)
+
+    def send(self, address: int, pinned: int, nbytes: int) -> None:
+        call_cuda(lib.cuMemcpyHtoDAsync_v2, address, pinned, nbytes, self.stream)
+
+    def fetch(self, pinned: int, address: int, nbytes: int) -> None:
+        call_cuda(lib.cuMemcpyDtoHAsync_v2, pinned, address, nbytes, self.stream)
+        call_cuda(lib.cuStreamSynchronize, self.stream)
 
     def begin_capture(self) -> None:
         # The default stream cannot be captured, and any other may be in use elsewhere.
@@ -104,3 +127,4 @@ class GpuQueue(Queue):
     def close(self) -> None:
         super().close()
         self.cudnn = self._capture_stream = None
+        vars(self).pop("cublas", None)

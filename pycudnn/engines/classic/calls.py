@@ -1,6 +1,7 @@
 """Native descriptors, and the plan of one classic call."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pycudnn._ffi import ffi, lib
@@ -10,7 +11,7 @@ from pycudnn.engines import Target
 from pycudnn.engines.cudnn import DATA_TYPES
 from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import INT_LIMIT
-from pycudnn.problems.plan import SCRATCH, Plan, Problem, Refusal, Rewrite, stand_ins
+from pycudnn.problems.plan import SCRATCH, Answer, Plan, Problem, Refusal, Rewrite, stand_ins
 from pycudnn.problems.tensor import Shape, Tensor, merge_axes
 
 
@@ -102,6 +103,13 @@ def call_plan(
             raise cudnn_error(status, function.__name__)
 
     return Plan(launch, algorithm or function.__name__, workspace)
+
+
+def needing_repair(problem: Problem[Any], answer: Plan | Refusal) -> Answer:
+    """A repair goes over the plain result, so any scaling has to come after it."""
+    if problem.scaling != "none":
+        return Rewrite(problem.plain())
+    return replace(answer, needs_repair=True) if isinstance(answer, Plan) else answer
 
 
 def operand(

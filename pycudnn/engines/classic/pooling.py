@@ -1,13 +1,12 @@
 """cudnnPoolingForward and cudnnPoolingBackward."""
 
-from dataclasses import replace
 from math import prod
 
 from pycudnn._ffi import lib
 from pycudnn.engines import Target
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
-from pycudnn.problems.plan import Answer, Plan, Problem, Refusal, Rewrite
+from pycudnn.problems.plan import Answer, Problem, Refusal
 from pycudnn.problems.pooling import PoolAxis, Pooling
 from pycudnn.problems.tensor import Layout, Tensor, axis_order
 
@@ -33,9 +32,6 @@ def plan(problem: Problem[Pooling], target: Target) -> Answer:
     layout: Layout = x.layout if x.layout and lead == 2 else "channels_first"
     if request := calls.conform(problem, axis_order(layout, x.rank)):
         return request
-    repaired = not average and len(problem.inputs) == 1
-    if repaired and problem.scaling != "none":
-        return Rewrite(problem.plain())
 
     axes = (PoolAxis(1, 1, 1, 1, 1, 0, 0),) * (len(pooling.axes) == 1) + pooling.axes
     leading = x.shape[:2] if lead == 2 else (1, prod(x.shape[:lead]))
@@ -60,4 +56,4 @@ def plan(problem: Problem[Pooling], target: Target) -> Answer:
     inputs = [each for slot, tensor in read for each in calls.operand(problem, slot, tensor)]
     arguments = [descriptor, ALPHA, *inputs, BETA, *calls.operand(problem, out, result)]
     answer = calls.call_plan(target, function, arguments, x.dtype)
-    return replace(answer, needs_repair=repaired) if isinstance(answer, Plan) else answer
+    return answer if average or len(problem.inputs) > 1 else calls.needing_repair(problem, answer)

@@ -56,4 +56,5 @@ def plan(problem: Problem[Reduction], target: Target) -> Answer:
     described = reduction.value, source[0].value, result[0].value
     call_cudnn(lib.cudnnGetReductionWorkspaceSize, handle, *described, size)
     arguments = [reduction, 0, 0, WORKSPACE, size[0], ALPHA, *source, BETA, *result]
-    return calls.call_plan(target, lib.cudnnReduceTensor, arguments, x.dtype, workspace=size[0])
+    answer = calls.call_plan(target, lib.cudnnReduceTensor, arguments, x.dtype, workspace=size[0])
+    return calls.needing_repair(problem, answer) if op in ("min", "max") else answer

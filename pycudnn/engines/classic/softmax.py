@@ -27,4 +27,5 @@ def plan(problem: Problem[Softmax], target: Target) -> Answer:
     algorithm = lib.CUDNN_SOFTMAX_LOG if problem.params.log else lib.CUDNN_SOFTMAX_ACCURATE
     read = [argument for operand in inputs for argument in operand]
     arguments = [algorithm, lib.CUDNN_SOFTMAX_MODE_CHANNEL, ALPHA, *read, BETA, *out]
-    return calls.call_plan(target, function, arguments, y.dtype)
+    answer = calls.call_plan(target, function, arguments, y.dtype)
+    return answer if len(inputs) > 1 else calls.needing_repair(problem, answer)

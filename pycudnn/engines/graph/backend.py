@@ -118,7 +118,7 @@ def tensor(slot: int, tensor: Tensor, **more: object) -> Descriptor:
     """A tensor whose address comes from the call's `slot`."""
     return Descriptor(
         "TENSOR",
-        unique_id=slot,
+        unique_id=slot + 1,  # cuDNN 9.19's norms take an id of 0 for a missing tensor.
         data_type=data_type(tensor.dtype),
         dimensions=tensor.shape,
         strides=tensor.strides,

@@ -19,6 +19,8 @@ _OPERATIONS = {
     "backward_data": ("BACKWARD_DATA", "BWD_DATA", ("dx", "w", "dy")),
     "backward_filter": ("BACKWARD_FILTER", "BWD_FILTER", ("x", "dw", "dy")),
 }
+_UNNOTED_WINOGRAD = {"backward_filter": (17,)}
+"""The engines that use Winograd's method in cuDNN 9.19, and carry no note of it."""
 _WORTH_A_COPY = 2**30
 """The products from which padded channels are the first choice."""
 
@@ -59,7 +61,8 @@ def _search(problem: Problem[Convolution], target: Target) -> Answer:
     output = cudnn.laid_out(problem, problem.output_slots[0])
     operations = fusion.with_epilogue(partial(_operation, problem), problem, addends, output)
     tf32 = target.settings.tf32 or problem.params.exact_in_tf32
-    return search(operations, problem, target, tf32, cudnn.winograd_pays(problem))
+    unnoted = _UNNOTED_WINOGRAD.get(problem.params.direction, ())
+    return search(operations, problem, target, tf32, cudnn.winograd_pays(problem), unnoted)
 
 
 def _more_channels(problem: Problem[Convolution]) -> list[Choice]:
@@ -99,11 +102,14 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
         return conformed
     ask: Callable[[], Answer] = partial(_search, conformed, target)
     if problem.has_epilogue:
-        ask, fallbacks = partial(fusion.choices, problem, ask), []
+        # Fusions on tensor cores want the channels last, and cuDNN would transpose around them.
+        on_tensor_cores = problem.output.dtype in HALVES or target.settings.tf32
+        pays = not on_tensor_cores or cudnn.convolution_layout(problem) == "channels_last"
+        ask, fallbacks = partial(fusion.choices, problem, ask, pays), []
     elif problem.output.dtype != problem.tensor(0).dtype:
         fallbacks = [Choice("in float32", partial(cudnn.in_float32, problem, True), spare=True)]
     else:
         fallbacks = cudnn.channels_first(problem)
     as_it_is, wider = [Choice("", ask)], _more_channels(problem)
-    large = cudnn.products(problem) >= _WORTH_A_COPY
+    large = cudnn.products(problem) >= _WORTH_A_COPY and geometry.direction != "backward_filter"
     return Choices((wider + as_it_is if large else as_it_is + wider) + fallbacks)

@@ -35,14 +35,13 @@ def fuses(problem: Problem[Any]) -> bool:
     return problem.has_epilogue and problem.scaling == "none" and known and narrow
 
 
-def choices(problem: Problem[Any], fused: Callable[[], Answer]) -> Choices:
-    """One kernel if cuDNN has it, and else the product followed by a kernel of ours."""
-    # On tensor cores, cuDNN's ready-made fusions are its plain kernels and cost no more.
+def choices(problem: Problem[Any], ask: Callable[[], Answer], pays: bool) -> Choices:
+    """One kernel, or the product followed by a kernel of ours. Where fusing `pays` it is first."""
+    fused, unfused = Choice("fused", ask), Choice("unfused", partial(Rewrite, problem.plain()))
+    # In half types, cuDNN's ready-made fusions are its plain kernels and cost no more.
     relu_at_most = problem.activation is None or problem.activation[0] == "relu"
     ready_made = relu_at_most and problem.output.dtype in HALVES
-    return Choices(
-        [Choice("fused", fused), Choice("unfused", partial(Rewrite, problem.plain()), ready_made)]
-    )
+    return Choices([fused, unfused._replace(spare=ready_made)] if pays else [unfused, fused])
 
 
 def with_epilogue(

@@ -1,6 +1,6 @@
 """From a graph of operations to plans: heuristics, the handle's settings, and the launch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.status import cudnn_error
 from pycudnn.engines import Target
 from pycudnn.engines.graph.backend import Descriptor, Typed
+from pycudnn.engines.graph.nan_check import keeps_nan
 from pycudnn.errors import CudnnError
 from pycudnn.problems.plan import Answer, Choice, Choices, Launch, Plan, Problem, Refusal
 
@@ -42,10 +43,18 @@ def search(
     target: Target,
     tf32: bool,
     winograd: bool = False,
+    unnoted: Collection[int] = (),
 ) -> Choices:
-    """cuDNN's engines for one graph, the most promising first."""
+    """cuDNN's engines for one graph, the most promising first.
+
+    Args:
+        tf32, winograd: whether engines of these kinds may run.
+        unnoted: the numbers of Winograd engines that do not say so.
+    """
     barred = _barred_notes(problem.tensor(0).dtype, tf32, winograd, target.settings.deterministic)
-    return Choices(_Search(operations, problem, target, barred).choices(), _MOST_CANDIDATES)
+    return Choices(
+        _Search(operations, problem, target, barred, unnoted).choices(), _MOST_CANDIDATES
+    )
 
 
 class _Search:
@@ -55,9 +64,10 @@ class _Search:
         problem: Problem[Any],
         target: Target,
         barred: dict[int, str],
+        unnoted: Collection[int],
     ) -> None:
         self._operations, self._problem = operations, problem
-        self._target, self._barred = target, barred
+        self._target, self._barred, self._unnoted = target, barred, unnoted
         self._gpu: dict[str, object]
         if target.profile:
             self._gpu = {"deviceprop": Descriptor("DEVICEPROP", json_representation=target.profile)}
@@ -97,6 +107,8 @@ class _Search:
         self, configuration: Descriptor, engine: Descriptor, name: str, compiles: bool
     ) -> Answer:
         notes = engine.notes("numerical_note")
+        if engine.integer("global_index") in self._unnoted:
+            notes.add(lib.CUDNN_NUMERICAL_NOTE_WINOGRAD)
         if faults := notes & self._barred.keys():
             return Refusal(f"an engine {self._barred[min(faults)]}")
         try:
@@ -107,13 +119,15 @@ class _Search:
         if workspace > self._target.settings.workspace_limit:
             return Refusal("an engine needs more than workspace_limit")
         winograd = bool(notes & _WINOGRAD)
-        return Plan(
+        found = Plan(
             self._launch(plan),
-            name + ", Winograd" * winograd + f" N{sorted(notes)}{'C' * compiles}",
+            name + ", Winograd" * winograd,
             workspace,
             needs_repair=winograd,
             fused=len(self._operations) > 1,
         )
+        keeps = keeps_nan(found, self._problem, self._target)
+        return found if keeps else Refusal("an engine's activation loses NaN")
 
     def _built(self, configuration: Descriptor) -> Descriptor:
         return Descriptor("EXECUTION_PLAN", engine_config=configuration, **self._gpu)

@@ -82,8 +82,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #pragma unroll
     for (int u = 0; u < UNROLL; u++) {
         index_t place = first + u * THREADS;
-        // The factor gives isfinite a float even where TYPE is int32.
-        if (place < g.count && !(REPAIR && isfinite(1.0f * widen(result[place]))))
+        // cuDNN 9.19's Winograd kernels turn a NaN into the last finite float32.
+        if (place < g.count && !(REPAIR && fabs(1.0f * widen(result[place])) < 3.4e38f))
             wanted |= 1 << u;
     }
     for (index_t place = first; wanted; wanted >>= 1, place += THREADS) {

@@ -1,7 +1,8 @@
 // The fold that finds an extreme, for sweep.cu. NaN beats every number.
 //
 // Defined: KEY, an expression of the inputs; BEATS, > or <; and one of these two.
-// EMITTED, statements that write `best` and `mark`, the lowest `position` that holds it.
+// EMITTED, statements that write `best` and `mark`, the lowest `position` that holds it. With
+// it come BEATS_OR_TIES, and IN_ORDER, whether a thread meets its positions in rising order.
 // APPLIED, an expression of the inputs and `share`: 1 / ties where the key is the extreme, else 0.
 
 struct State {
@@ -44,7 +45,11 @@ struct State {
     void absorb(const Inputs &inputs, int lane, const Call &call)
     {
         NAME_INPUTS
-        merge({value_t(KEY), position});
+        if (!IN_ORDER)
+            return merge({value_t(KEY), position});
+        bool wins = (!(best BEATS_OR_TIES value_t(KEY)) & (best == best)) | (mark < 0);
+        best = wins ? value_t(KEY) : best;
+        mark = wins ? position : mark;
     }
     template <class Results> void emit(Results &results, const Call &) const { EMITTED }
 #endif

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from pycudnn.engines import Target
+from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.elementwise import problem_plan
-from pycudnn.engines.kernel.source import POSITION, Operand, named_inputs
+from pycudnn.engines.kernel.source import POSITION, Operand, Packing, named_inputs
 from pycudnn.engines.kernel.sweep import SUM, Sweep, applying, sweep_plan
 from pycudnn.problems.dtypes import FLOATS, accumulator
 from pycudnn.problems.plan import Plan, Problem
@@ -36,9 +37,9 @@ _GRADIENTS = {
 }
 _COUNT = "const value_t count = call.scalars[2];"
 _EXTREMES = {
-    "min": {"KEY": "x", "BEATS": "<", "APPLIED": "dy * share"},
-    "max": {"KEY": "x", "BEATS": ">", "APPLIED": "dy * share"},
-    "absmax": {"KEY": "fabs(x)", "BEATS": ">", "APPLIED": "dy * share * sign(x)"},
+    "min": {"KEY": "x", "BEATS": "<", "BEATS_OR_TIES": "<="},
+    "max": {"KEY": "x", "BEATS": ">", "BEATS_OR_TIES": ">="},
+    "absmax": {"KEY": "fabs(x)", "BEATS": ">"},
 }
 
 
@@ -64,12 +65,13 @@ def locate(
     spread = Tensor.dense([size if a in axes else 1 for a, size in enumerate(x.shape)], "int64")
     sweep = _sweep(problem, axes, accumulator(x.dtype), *names)
     emitted = " ".join(f"results.{name} = {name};" for name in names)
+    walked = [axis for axis in x.order if axis in axes and x.shape[axis] > 1]
     sweep = replace(
         sweep,
         template="extreme.cu",
         words=4,
         inputs=[*sweep.inputs, Operand("position", POSITION, spread)],
-        defines={"KEY": "x", "BEATS": _EXTREMES[op]["BEATS"], "EMITTED": emitted},
+        defines=_EXTREMES[op] | {"EMITTED": emitted, "IN_ORDER": int(walked == sorted(walked))},
     )
     return sweep_plan(sweep, target)
 
@@ -85,6 +87,31 @@ def forward(problem: Problem[Reduction], target: Target) -> Plan:
     if op in ARG_OPS:
         return locate(problem, target, axes, op.removeprefix("arg"), "mark")
     return fold(problem, target, axes, op)
+
+
+def repair_rows(
+    problem: Problem[Any], target: Target, axes: Sequence[int], bound: str, result: str
+) -> Plan:
+    """Plans unbounded.cu."""
+    x = problem.tensor(0)
+    operands = [Operand("x", 0, x), Operand("out", 1, problem.output)]
+    kept, reduced = (
+        source.fastest_first(x.shape, operands, (a for a in x.order if (a in axes) == inside))
+        for inside in (False, True)
+    )
+    length = prod(x.shape[axis] for axis in axes)
+    defines = source.common_defines(operands, 0, Packing(1, [], False), "float32", "none", x.size)
+    defines |= {"KEPT_RANK": len(kept), "REDUCED_RANK": len(reduced), "TYPE": x.dtype}
+    defines |= {"BOUND": bound, "RESULT": result}
+    geometry = [*source.walk(kept), *source.walk(reduced), x.size // length, length]
+    grid = source.ceil_div(x.size // length, source.THREADS), 1
+    return source.kernel_plan(target, ("unbounded.cu",), defines, geometry, grid)
+
+
+def repair(problem: Problem[Reduction], target: Target) -> Plan:
+    """cuDNN 9.19 starts a max or a min from the last finite number, which then beats infinity."""
+    bound = "-INFINITY" if problem.params.op == "max" else "INFINITY"
+    return repair_rows(problem, target, problem.params.axes, bound, bound)
 
 
 def gradient(
@@ -104,5 +131,6 @@ def backward(problem: Problem[Reduction], target: Target) -> Plan:
     if op == "prod":
         return applying(problem, target, "cofactor.cu", inputs, axes, {})
     if op in _EXTREMES:
-        return applying(problem, target, "extreme.cu", inputs, axes, _EXTREMES[op])
+        applied = {"APPLIED": "dy * share" + " * sign(x)" * (op == "absmax")}
+        return applying(problem, target, "extreme.cu", inputs, axes, _EXTREMES[op] | applied)
     return gradient(problem, target, axes, op, inputs)

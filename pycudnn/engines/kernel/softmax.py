@@ -1,6 +1,7 @@
 """Softmax, log-softmax and their gradients."""
 
 from pycudnn.engines import Target
+from pycudnn.engines.kernel.reduction import repair_rows
 from pycudnn.engines.kernel.source import named_inputs
 from pycudnn.engines.kernel.sweep import SUM, applying
 from pycudnn.problems.dtypes import HALVES
@@ -14,6 +15,11 @@ def forward(problem: Problem[Softmax], target: Target) -> Plan:
     defines = {"LOG": int(problem.params.log), "EXP": exp}
     inputs = named_inputs(problem, "x")
     return applying(problem, target, "softmax.cu", inputs, problem.params.axes, defines)
+
+
+def repair(problem: Problem[Softmax], target: Target) -> Plan:
+    """A row of -inf has no softmax, and cuDNN 9.19 gives it one."""
+    return repair_rows(problem, target, problem.params.axes, "-INFINITY", "NAN")
 
 
 def backward(problem: Problem[Softmax], target: Target) -> Plan:

@@ -66,24 +66,33 @@ inline State shuffled(State state, int distance)
 // Merges the states of `lanes` threads that lie `spacing` apart. Each ends with the same bits.
 inline void merge_lanes(State &state, int spacing, int lanes)
 {
-    __shared__ State shared[THREADS];
-    int distance = spacing, extent = spacing * lanes;
-    for (; distance < min(extent, 32); distance *= 2) {
-        State other = shuffled(state, distance);
-        bool upper = threadIdx.x & distance;
-        State second = upper ? state : other;
-        state = upper ? other : state;
-        state.merge(second);
+    auto within_warp = [&](int distance, int end) {
+        for (; distance < end; distance *= 2) {
+            State other = shuffled(state, distance);
+            bool upper = threadIdx.x & distance;
+            State second = upper ? state : other;
+            state = upper ? other : state;
+            state.merge(second);
+        }
+    };
+    __shared__ State shared[INNER ? THREADS / 32 : THREADS];
+    int extent = spacing * lanes, distance = max(spacing, 32);
+    within_warp(spacing, min(extent, 32));
+    if (distance >= extent)
+        return;
+    __syncthreads();
+    if (!INNER || threadIdx.x % 32 == 0)
+        shared[INNER ? threadIdx.x / 32 : threadIdx.x] = state;
+    __syncthreads();
+    if (INNER) { // Each lane of a warp takes the state of one warp.
+        int warps = extent / 32;
+        state = shared[(threadIdx.x / 32 & -warps) + (threadIdx.x & (warps - 1))];
+        return within_warp(1, warps);
     }
-    if (distance < extent) {
-        __syncthreads();
-        shared[threadIdx.x] = state;
-        __syncthreads();
-        int first = threadIdx.x & ~(extent - distance);
-        state = shared[first];
-        for (int next = distance; next < extent; next += distance)
-            state.merge(shared[first + next]);
-    }
+    int first = threadIdx.x & ~(extent - distance);
+    state = shared[first];
+    for (int next = distance; next < extent; next += distance)
+        state.merge(shared[first + next]);
 }
 
 // Calls `visit` with each pack of this thread's share, with UNROLL packs in flight.

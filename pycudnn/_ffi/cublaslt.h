@@ -1,0 +1,56 @@
+/* The part of cuBLASLt that pycudnn calls. */
+
+enum {
+    CUDA_R_32F = 0,
+    CUDA_R_64F = 1,
+    CUDA_R_16F = 2,
+    CUDA_R_16BF = 14,
+    CUBLAS_STATUS_ALLOC_FAILED = 3,
+    CUBLAS_STATUS_NOT_SUPPORTED = 15,
+    CUBLAS_COMPUTE_32F = 68,
+    CUBLAS_COMPUTE_64F = 70,
+    CUBLAS_COMPUTE_32F_FAST_TF32 = 77,
+    CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT = 5,
+    CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET = 6,
+    CUBLASLT_MATMUL_DESC_TRANSA = 3,
+    CUBLASLT_MATMUL_DESC_TRANSB = 4,
+    CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES = 1,
+    CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK = 3,
+    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES = 5,
+    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES = 6,
+    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES = 7,
+    CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES = 8,
+    CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE = 2
+};
+
+typedef struct {
+    uint64_t algo[8];
+    size_t workspaceSize;
+    int state;
+    float wavesCount;
+    int reserved[4];
+} cublasLtMatmulHeuristicResult_t;
+
+const char *cublasLtGetStatusName(int status);
+int cublasLtCreate(uintptr_t *handle);
+int cublasLtDestroy(uintptr_t handle);
+int cublasLtMatrixLayoutCreate(uintptr_t *layout, int dtype, uint64_t rows, uint64_t columns,
+                               int64_t leading);
+int cublasLtMatrixLayoutDestroy(uintptr_t layout);
+int cublasLtMatrixLayoutSetAttribute(uintptr_t layout, int name, const void *value, size_t bytes);
+int cublasLtMatmulDescCreate(uintptr_t *product, int compute, int scale_type);
+int cublasLtMatmulDescDestroy(uintptr_t product);
+int cublasLtMatmulDescSetAttribute(uintptr_t product, int name, const void *value, size_t bytes);
+int cublasLtMatmulPreferenceCreate(uintptr_t *preference);
+int cublasLtMatmulPreferenceDestroy(uintptr_t preference);
+int cublasLtMatmulPreferenceSetAttribute(uintptr_t preference, int name, const void *value,
+                                         size_t bytes);
+int cublasLtMatmulAlgoGetHeuristic(
+    uintptr_t handle, uintptr_t product, uintptr_t a_layout, uintptr_t b_layout, uintptr_t c_layout,
+    uintptr_t d_layout, uintptr_t preference, int room, cublasLtMatmulHeuristicResult_t *found,
+    int *count);
+int cublasLtMatmul(
+    uintptr_t handle, uintptr_t product, const void *alpha, uintptr_t a, uintptr_t a_layout,
+    uintptr_t b, uintptr_t b_layout, const void *beta, uintptr_t c, uintptr_t c_layout, uintptr_t d,
+    uintptr_t d_layout, const void *algorithm, uintptr_t workspace, size_t workspace_bytes,
+    uintptr_t stream);
