@@ -2,6 +2,7 @@ from itertools import groupby, product
 
 import numpy as np
 import pytest
+from engines import each_engine
 from support import (
     FLOATS,
     REFERENCE,
@@ -18,13 +19,7 @@ from pycudnn import Cudnn, NotSupportedError
 LABELS, LENGTHS = [[1, 2, 2, 4], [3], [4, 1, 4]], [7, 2, 5]
 
 
-@pytest.fixture(
-    params=["reference", *(pytest.param(e, marks=pytest.mark.gpu) for e in ("kernel", "classic"))]
-)
-def each_engine(request):
-    with Cudnn("cpu") if request.param == "reference" else Cudnn(engine=request.param) as dnn:
-        yield dnn
-        assert dnn.last_plan.engine == request.param
+held = each_engine("kernel", "classic")
 
 
 def random_labels(batch, longest, classes):
@@ -33,14 +28,14 @@ def random_labels(batch, longest, classes):
     return [random.integers(1, classes, count) for count in counts]
 
 
-def test_the_loss_sums_every_path(each_engine):
+def test_the_loss_sums_every_path(held):
     x, labels = normal((4, 4, 3), np.float64), [[1], [1, 1], [2, 1, 2], [1, 2]]
     chances = np.exp(x) / np.exp(x).sum(2, keepdims=True)
     totals = np.zeros(4)
     for path in product(range(3), repeat=4):
         spelled = [symbol for symbol, _ in groupby(path) if symbol]
         totals += chances[range(4), :, path].prod(0) * [spelled == label for label in labels]
-    loss, dx = each_engine.ctc_loss(x, labels, gradient=False)
+    loss, dx = held.ctc_loss(x, labels, gradient=False)
     np.testing.assert_allclose(loss, -np.log(totals), 1e-12)
     assert dx is None
 
@@ -54,11 +49,9 @@ def their_results(x, labels, lengths, blank=0):
     return loss.detach().numpy(), x.grad.numpy()
 
 
-def test_pytorch(each_engine):
+def test_pytorch(held):
     x = normal((7, 3, 5), np.float64)
-    for ours, theirs in zip(
-        each_engine.ctc_loss(x, LABELS, LENGTHS), their_results(x, LABELS, LENGTHS)
-    ):
+    for ours, theirs in zip(held.ctc_loss(x, LABELS, LENGTHS), their_results(x, LABELS, LENGTHS)):
         np.testing.assert_allclose(ours, theirs, atol=1e-12)
 
 
@@ -107,10 +100,10 @@ def test_engines(engine, shape, longest, dtype, view):
         assert dnn.last_plan.engine == engine
 
 
-def test_an_impossible_alignment_is_an_infinite_loss(each_engine):
+def test_an_impossible_alignment_is_an_infinite_loss(held):
     x = normal((3, 4, 5))
     # Two equal symbols need a blank between them.
-    loss, dx = each_engine.ctc_loss(x, [[1, 2, 3, 4], [1, 1], [1, 1], [1]], [3, 2, 3, 0])
+    loss, dx = held.ctc_loss(x, [[1, 2, 3, 4], [1, 1], [1, 1], [1]], [3, 2, 3, 0])
     assert (loss == np.inf).tolist() == [True, True, False, True]
     assert_equal(dx[:, [0, 1, 3]], 0)
     alone = REFERENCE.ctc_loss(x[:, 2:3], [[1, 1]])
@@ -118,14 +111,14 @@ def test_an_impossible_alignment_is_an_infinite_loss(each_engine):
     np.testing.assert_allclose(dx[:, 2:3], alone[1], atol=1e-5)
 
 
-def test_empty_labels(each_engine):
+def test_empty_labels(dnn):
     x = np.zeros((3, 3, 4), np.float32)
-    loss, dx = each_engine.ctc_loss(x, [[], [], []], [3, 1, 0])
+    loss, dx = dnn.ctc_loss(x, [[], [], []], [3, 1, 0])
     np.testing.assert_allclose(loss, np.log(4) * np.array([3, 1, 0]), 1e-6)
     live = np.arange(3)[:, None, None] < [[3], [1], [0]]
     np.testing.assert_allclose(dx, live * [-0.75, 0.25, 0.25, 0.25], 1e-6)
-    no_columns = each_engine.empty((3, 0), "int32")
-    assert_equal(each_engine.ctc_loss(x, no_columns, [3, 1, 0])[0], loss)
+    no_columns = dnn.empty((3, 0), "int32")
+    assert_equal(dnn.ctc_loss(x, no_columns, [3, 1, 0])[0], loss)
 
 
 def test_an_empty_batch(dnn):
@@ -133,12 +126,12 @@ def test_an_empty_batch(dnn):
     assert (loss.shape, dx.shape) == ((0,), (3, 0, 4))
 
 
-def test_padding_is_never_read(each_engine):
+def test_padding_is_never_read(held):
     x, padded = normal((7, 3, 5)), [[1, 2, 2, 4], [3, -1, 0, 99], [4, 1, 4, 0]]
     expected = REFERENCE.ctc_loss(x, LABELS, LENGTHS)
     x[np.arange(7)[:, None] >= LENGTHS] = np.nan
-    for labels in np.array(padded), each_engine.to_device(np.int32(padded)):
-        for result, right in zip(each_engine.ctc_loss(x, labels, LENGTHS, [4, 1, 3]), expected):
+    for labels in np.array(padded), held.to_device(np.int32(padded)):
+        for result, right in zip(held.ctc_loss(x, labels, LENGTHS, [4, 1, 3]), expected):
             np.testing.assert_allclose(result, right, 1e-5, 1e-5)
 
 
@@ -155,11 +148,11 @@ def test_extreme_scores(dnn):
     assert np.isfinite(dx[:, :2]).all() and np.isnan(dx[:5, 2]).all()
 
 
-def test_values_on_the_device_that_are_out_of_range_give_nan(each_engine):
+def test_values_on_the_device_that_are_out_of_range_give_nan(held):
     labels = [[1, 2], [1, 5], [-1, 2], [0, 1], [1, 2], [1, 2], [1, 2], [1, 2]]
     given = labels, [4, 4, 4, 4, 5, -1, 4, 4], [2, 2, 2, 2, 2, 2, 3, -1]
     x = normal((4, 8, 5))
-    loss, dx = each_engine.ctc_loss(x, *(each_engine.to_device(np.int64(each)) for each in given))
+    loss, dx = held.ctc_loss(x, *(held.to_device(np.int64(each)) for each in given))
     np.testing.assert_allclose(loss[0], REFERENCE.ctc_loss(x[:, :1], [[1, 2]])[0][0], 1e-5)
     assert np.isnan(loss[1:]).all() and np.isnan(dx[:, 1:]).all()
 
@@ -200,6 +193,10 @@ def test_what_the_classic_engine_refuses():
             dnn.ctc_loss(x, labels, blank=2)
         with pytest.raises(NotSupportedError, match="255 symbols"):
             dnn.ctc_loss(x, [[1, 2] * 128])
+        with pytest.raises(NotSupportedError, match="empty label"):
+            dnn.ctc_loss(x, [[]])
+        with pytest.raises(NotSupportedError, match="within 86"):
+            dnn.ctc_loss(np.float32([[[0, -100, 0]]]), [[1]])
         with pytest.raises(NotSupportedError, match="cannot be captured"), dnn.capture():
             dnn.ctc_loss(x, labels)
 

@@ -42,8 +42,9 @@ def test_the_gradients_of_a_fully_connected_layer(cpu):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float64])
-def test_batches_and_vectors_follow_numpy(multiplier, dtype):
-    for a, b in [
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
         ((5,), (5,)),
         ((5,), (2, 5, 3)),
         ((2, 3, 5), (5,)),
@@ -53,8 +54,10 @@ def test_batches_and_vectors_follow_numpy(multiplier, dtype):
         ((2, 3, 4, 5), (2, 3, 5, 6)),
         ((2, 1, 4, 5), (3, 5, 6)),
         ((70000, 1, 2), (70000, 2, 1)),
-    ]:
-        exact(multiplier, a, b, dtype)
+    ],
+)
+def test_batches_and_vectors_follow_numpy(multiplier, a, b, dtype):
+    exact(multiplier, a, b, dtype)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

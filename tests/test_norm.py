@@ -257,6 +257,26 @@ def test_any_strides(kind, shape, dtype, axis, views):
         compare(dnn, kind, shape, dtype, axis, views, dtype)
 
 
+@pytest.mark.gpu
+def test_large_half_batches_with_their_channels_last(gpu):
+    """These go to cuDNN's own kernels, of which the gradient's is said to overflow."""
+    shape = 32, 64, 64, 64
+    x = (normal(shape) * 200 + 5000).astype("f2")
+    dy, scale = (normal(shape, seed=1) * 2000 + 4000).astype("f2"), normal((64,))
+    on_x, on_dy = viewed(x, "last", gpu), viewed(dy, "last", gpu)
+    y, saved = gpu.batch_norm_training(on_x, scale, scale)
+    assert gpu.last_plan.engine == "graph"
+    gradients = gpu.batch_norm_backward(on_x, on_dy, scale, saved)
+    assert gpu.last_plan.algorithm == "cudnnBatchNormalizationBackwardEx"
+    x, dy, scale = wide(x[:, :4]), wide(dy[:, :4]), wide(scale[:4])
+    expected, saved = REFERENCE.batch_norm_training(x, scale, scale)
+    assert_within(y[:, :4], expected, abs(expected) + 1)
+    dx, dscale, dbias = REFERENCE.batch_norm_backward(x, dy, scale, saved)
+    assert_within(gradients[0][:, :4], dx, abs(dx) + 10)
+    for result, wanted in zip(gradients[1:], (dscale, dbias)):
+        assert_within(result[:4], wanted, dbias, ulps=128)
+
+
 @pytest.mark.parametrize("view", ["first", "last"])
 def test_a_large_mean_or_a_first_outlier_does_not_cancel(dnn, view):
     x = normal((16, 4, 32, 32))

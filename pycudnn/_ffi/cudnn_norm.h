@@ -46,6 +46,8 @@ enum {
     CUDNN_NORM_FWD_TRAINING = 1,
 
     CUDNN_BATCHNORM_SPATIAL = 1,
+    CUDNN_BATCHNORM_SPATIAL_PERSISTENT = 2,
+    CUDNN_BATCHNORM_OPS_BN = 0,
     CUDNN_LRN_CROSS_CHANNEL_DIM1 = 0
 };
 
@@ -63,6 +65,20 @@ int cudnnBatchNormalizationBackward(
     const void *beta, uintptr_t x_desc, uintptr_t x, uintptr_t dy_desc, uintptr_t dy,
     uintptr_t dx_desc, uintptr_t dx, uintptr_t channels_desc, uintptr_t scale, uintptr_t dscale,
     uintptr_t dbias, double eps, uintptr_t mean, uintptr_t inverse);
+int cudnnGetBatchNormalizationTrainingExReserveSpaceSize(
+    uintptr_t handle, int mode, int ops, uintptr_t activation, uintptr_t x_desc, size_t *bytes);
+int cudnnGetBatchNormalizationBackwardExWorkspaceSize(
+    uintptr_t handle, int mode, int ops, uintptr_t x_desc, uintptr_t y_desc, uintptr_t dy_desc,
+    uintptr_t dz_desc, uintptr_t dx_desc, uintptr_t channels_desc, uintptr_t activation,
+    size_t *bytes);
+int cudnnBatchNormalizationBackwardEx(
+    uintptr_t handle, int mode, int ops, const void *dx_alpha, const void *dx_beta,
+    const void *alpha, const void *beta, uintptr_t x_desc, uintptr_t x, uintptr_t y_desc,
+    uintptr_t y, uintptr_t dy_desc, uintptr_t dy, uintptr_t dz_desc, uintptr_t dz,
+    uintptr_t dx_desc, uintptr_t dx, uintptr_t channels_desc, uintptr_t scale, uintptr_t bias,
+    uintptr_t dscale, uintptr_t dbias, double eps, uintptr_t mean, uintptr_t inverse,
+    uintptr_t activation, uintptr_t workspace, size_t workspace_bytes, uintptr_t reserve,
+    size_t reserve_bytes);
 
 int cudnnCreateLRNDescriptor(uintptr_t *descriptor);
 int cudnnDestroyLRNDescriptor(uintptr_t descriptor);

@@ -143,10 +143,33 @@ static PyObject *exchange(PyObject *self, PyObject *const *arguments, Py_ssize_t
     return result;
 }
 
-/* glance_interface(array): the same four things from a __cuda_array_interface__, with a tuple as
-   the signature. Anything unusual gives None, and is left to Python. */
+/* glance_interface(array): the same four things from a __cuda_array_interface__.
+   Anything unusual gives None, and is left to Python. */
 enum { INTERFACE, DATA, SHAPE, STRIDES, TYPESTR, STREAM, MASK, WORDS };
 static PyObject *words[WORDS];
+
+/* Bytes hash and compare faster than nested tuples do. */
+static PyObject *interface_signature(PyObject **of, int64_t place)
+{
+    int64_t fields[4 + 2 * 8] = {place};
+    Py_ssize_t count = 3, length;
+    const char *typestr = PyUnicode_AsUTF8AndSize(of[TYPESTR], &length);
+    if (!typestr || length > 8 || (fields[1] = PyTuple_Size(of[SHAPE])) > 8)
+        return NULL;
+    memcpy(fields + 2, typestr, length);
+    for (int word = SHAPE; word <= STRIDES && of[word] != Py_None; word++) {
+        if (PyTuple_Size(of[word]) != fields[1])
+            return NULL;
+        for (int axis = 0; axis < fields[1]; axis++) {
+            PyObject *number = PyTuple_GetItem(of[word], axis);
+            if (!PyLong_CheckExact(number))
+                return NULL;
+            fields[count++] = PyLong_AsLongLong(number);
+        }
+    }
+    /* The odd length tells it from every DLPack signature. */
+    return PyBytes_FromStringAndSize((const char *)fields, count * sizeof *fields + 1);
+}
 
 static PyObject *glance_interface(PyObject *self, PyObject *array)
 {
@@ -161,13 +184,12 @@ static PyObject *glance_interface(PyObject *self, PyObject *array)
             PyObject *number = PyTuple_GetItem(of[DATA], 0), *stream = of[STREAM];
             uintptr_t address = PyLong_AsSize_t(number);
             long read_only = PyTuple_GetItem(of[DATA], 1) != Py_False;
-            PyObject *place = PyLong_FromLong(pc_device_of(address) * 32 + read_only * 16 + address % 16);
-            PyObject *signature = place ? PyTuple_Pack(4, of[SHAPE], of[STRIDES], of[TYPESTR], place) : NULL;
+            int64_t place = pc_device_of(address) * 32 + read_only * 16 + (int)(address % 16);
+            PyObject *signature = interface_signature(of, place);
             /* The interface calls the default stream 1. */
             stream = stream != Py_None && PyLong_AsSize_t(stream) == 1 ? PyLong_FromLong(0) : Py_NewRef(stream);
-            if (!PyErr_Occurred())
+            if (signature && !PyErr_Occurred())
                 result = PyTuple_Pack(4, number, signature, stream, array);
-            Py_XDECREF(place);
             Py_XDECREF(signature);
             Py_XDECREF(stream);
         }

@@ -7,7 +7,7 @@ from pycudnn._ffi import lib
 from pycudnn.problems.convolution import Convolution, shared_layout, slots
 from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import INT_LIMIT
-from pycudnn.problems.plan import Choice, Problem, Refusal, Rewrite, Split, stand_ins
+from pycudnn.problems.plan import Choice, Problem, Refusal, Rewrite, Settings, Split, stand_ins
 from pycudnn.problems.tensor import Layout, Tensor
 
 DATA_TYPES: dict[str, int] = {
@@ -62,6 +62,20 @@ def winograd_pays(problem: Problem[Convolution]) -> bool:
     """
     plain = problem == problem.plain() and not problem.params.exact_in_tf32
     return plain and problem.tensor(0).dtype == "float32" and products(problem) >= 2**30
+
+
+def winograd_leads(problem: Problem[Convolution], settings: Settings) -> bool:
+    """Where cuDNN's own first choice would be an FFT, and a direct sum takes two to three times as
+    long. A forward pass stays a direct sum unless it is tuned.
+    """
+    geometry, w = problem.params, problem.tensor(slots(problem).w)
+    regular = {*geometry.stride, *geometry.dilation, geometry.groups} == {1}
+    return (
+        geometry.direction == "backward_data"
+        and (regular and w.shape[2:] == (3, 3) and min(w.shape[:2]) >= 64)
+        and (not settings.tf32 and convolution_layout(problem) == "channels_first")
+        and winograd_pays(problem)
+    )
 
 
 def conform(

@@ -22,7 +22,7 @@ MATMUL = Operation(
     optional=frozenset({"bias"}),
     tuned=("graph", "classic", "kernel"),
     # cuBLASLt takes alpha and beta at launch, where a graph would need a second pass.
-    prefers=lambda problem: "classic" if problem.scaling != "none" else None,
+    prefers=lambda problem, _: "classic" if problem.scaling != "none" else None,
 )
 
 

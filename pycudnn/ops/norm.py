@@ -12,7 +12,7 @@ from pycudnn.problems import norm
 from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.norm import NormKind
 from pycudnn.problems.options import Ints, scalar
-from pycudnn.problems.plan import Problem
+from pycudnn.problems.plan import Problem, Settings
 from pycudnn.runner.operation import Operation
 
 
@@ -29,12 +29,14 @@ class Saved(NamedTuple):
     eps: float
 
 
-def _batch_engine(problem: Problem[norm.Norm]) -> str | None:
-    """cuDNN's kernel for a large half tensor with its channels last is the faster by a quarter."""
+def _batch_engine(problem: Problem[norm.Norm], settings: Settings) -> str | None:
+    """On a large half tensor with its channels last, cuDNN's kernels are a quarter faster."""
     x = problem.tensor(0)
-    return (
-        "graph" if x.dtype in HALVES and x.layout == "channels_last" and x.size >= 2**23 else None
-    )
+    if x.dtype not in HALVES or x.layout != "channels_last" or x.size < 2**23:
+        return None
+    if len(problem.inputs) < norm.BACKWARD.index("dx"):
+        return "graph"
+    return "classic" if classic.has_quick_gradient(x) else None
 
 
 BATCH_INFERENCE = Operation(

@@ -104,7 +104,8 @@ def as_stacks(problem: Problem[None]) -> list[tuple[int, Tensor]]:
     if b.shape[0] == 1 and a.shape[0] == c.shape[0]:
         tall_a, tall_c = _as_one_matrix(a), _as_one_matrix(c)
         a, c = (tall_a, tall_c) if tall_a and tall_c else (a, c)
-    if c.strides[2] == 1:
+    # cuDNN 9.19 has no float64 product that gives one column, though it has one for a row.
+    if c.strides[2] == 1 and (c.strides[1] != 1 or c.shape[1] == 1):
         return [(0, a), (1, b), (out, c)]
     # A result that lies by columns is the transpose of b.T @ a.T.
     turned = ((slot, _stack(t.transposed((0, 2, 1)))) for slot, t in ((1, b), (0, a), (out, c)))

@@ -61,7 +61,7 @@ def fingerprint(op: Operation, problem: Problem[Any], target: Target) -> str:
 def _engines(op: Operation, problem: Problem[Any], target: Target) -> list[str]:
     forced = "auto" if op.transfer_to else target.settings.engine
     offered = [name for name in op.engines if name in target.queue.device.engines]
-    offered.sort(key=lambda name: name != op.prefers(problem))
+    offered.sort(key=lambda name: name != op.prefers(problem, target.settings))
     return offered if forced == "auto" else [forced]
 
 

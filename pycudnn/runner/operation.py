@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from pycudnn.engines import Engine
-from pycudnn.problems.plan import Problem
+from pycudnn.problems.plan import Problem, Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Operation:
     aliases: frozenset[str] = field(default_factory=frozenset)
     own_dtype: frozenset[str] = field(default_factory=frozenset)
     floating: bool = True
-    prefers: Callable[[Problem[Any]], str | None] = lambda problem: None
+    prefers: Callable[[Problem[Any], Settings], str | None] = lambda problem, settings: None
     tuned: tuple[str, ...] = ()
     transfer_to: Literal["host", "device"] | None = None
 

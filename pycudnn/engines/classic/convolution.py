@@ -94,7 +94,9 @@ class _Call:
         # Transforms round more than a direct sum does, so they do not run unasked.
         names = [name for name in suggested if name not in TRANSFORMS]
         if cudnn.winograd_pays(self._problem):
-            names += [name for name in suggested if name.startswith("winograd")]
+            winograd = [name for name in suggested if name.startswith("winograd")]
+            leads = cudnn.winograd_leads(self._problem, self._target.settings)
+            names = winograd + names if leads else names + winograd
         if named := self._problem.params.algorithm:
             names = [named]
         return Choices(

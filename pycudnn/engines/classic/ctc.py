@@ -1,4 +1,4 @@
-"""cudnnCTCLoss. It takes its integers on the host, so each call waits to fetch them."""
+"""cudnnCTCLoss. Its operands are checked on the host, so each call waits to fetch them."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -72,6 +72,17 @@ class _Call:
         self.queue.download(native.address_of(array), pointers[slot], tensor.nbytes)
         return list(array.tolist())
 
+    def _refuse_underflow(self, address: int, lengths: list[int]) -> None:
+        """cuDNN 9.19 forms the probabilities themselves, and drops the paths through any that
+        round to zero."""
+        x = np.empty(self.x.shape, self.x.dtype)
+        self.queue.download(native.address_of(x), address, x.nbytes)
+        counted = np.isfinite(x) & (np.arange(len(x))[:, None] < lengths)[..., None]
+        with np.errstate(over="ignore"):
+            spread = x.max(2, where=counted, initial=-inf) - x.min(2, where=counted, initial=inf)
+        if spread.max() > (most := int(-np.log(np.finfo(x.dtype).tiny * x.shape[2]))):
+            raise NotSupportedError(f"cudnnCTCLoss needs the scores of a step to be within {most}")
+
     def _fill(self, tensor: Tensor, address: int, value: float) -> None:
         number = ffi.new("double *" if tensor.dtype == "float64" else "float *", value)
         descriptor = calls.tensor_descriptor(tensor)
@@ -96,9 +107,12 @@ class _Call:
                 known[n] = inf
             elif not length:
                 known[n] = 0.0
+            elif not count:
+                raise NotSupportedError("cudnnCTCLoss gives an empty label a loss of 0")
             if n in known:
                 label, lengths[n], counts[n] = [], 1, 0
             symbols += label
+        self._refuse_underflow(pointers[X], lengths)
 
         data = self.queue.native.cudnn, self.x_desc.value, pointers[X]
         results = pointers[LOSS], self.dx_desc, pointers[DX]

@@ -35,7 +35,7 @@ def _fuses(problem: Problem[None]) -> bool:
     out, (bias,) = problem.output, problem.addends
     row = Tensor.dense((1,) * (out.rank - 1) + out.shape[-1:], out.dtype)
     fits = bias is None or (bias.places_like(row) and bias.alignment == row.alignment)
-    return fusion.fuses(problem) and out.is_in("channels_first") and fits
+    return fusion.fuses(problem) and out.is_in("channels_first") and out.shape[-1] > 1 and fits
 
 
 def _packing(problem: Problem[None], slots: list[int]) -> Problem[None]:
