@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from pycudnn.engines.classic import convolution as classic
+from pycudnn.engines.cudnn import winograd_leads
 from pycudnn.engines.graph import convolution as graph
 from pycudnn.engines.kernel import convolution as kernel
 from pycudnn.engines.kernel import reduction as kernel_reduction
@@ -40,6 +41,7 @@ BACKWARD_DATA = Operation(
     _ENGINES,
     data=1,
     tuned=_TUNED,
+    prefers=lambda problem, settings: "classic" if winograd_leads(problem, settings) else None,
 )
 BACKWARD_FILTER = Operation(
     "conv_backward_filter", ("x", "dy"), convolution.check_backward_filter, _ENGINES, tuned=_TUNED
