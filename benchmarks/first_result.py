@@ -23,7 +23,13 @@ def with_pycudnn(folder: Path, batch: int) -> Network:
     weights = sample["load_weights"](str(folder / "weights.safetensors"))
     network = sample["ResNet"](dnn, weights, batch)
     logits = network(np.load(folder / "images.npy")[:batch])
-    return lambda: network.graph.launch(), dnn.synchronize, logits.tolist()
+    images = dnn.copy(network.images)
+
+    def issue() -> None:
+        dnn.copy(images, out=network.images)  # A compiled model copies its input in, too.
+        network.graph.launch()
+
+    return issue, dnn.synchronize, logits.tolist()
 
 
 def with_torch(folder: Path, batch: int) -> Network:
@@ -40,7 +46,6 @@ def with_torch(folder: Path, batch: int) -> Network:
     model = model.eval().half().to(memory_format=torch.channels_last)
     compiled = torch.compile(model, mode="reduce-overhead")
     images = torch.from_numpy(np.load(folder / "images.npy")[:batch]).cuda().permute(0, 3, 1, 2)
-    torch._dynamo.mark_static_address(images)  # So that neither side copies its input.
     return lambda: compiled(images), torch.cuda.synchronize, compiled(images).tolist()
 
 

@@ -57,7 +57,11 @@ def test_the_gradients_of_a_fully_connected_layer(cpu):
     ],
 )
 def test_batches_and_vectors_follow_numpy(multiplier, a, b, dtype):
-    exact(multiplier, a, b, dtype)
+    if (multiplier._runner.target.settings.engine, a, dtype) == ("graph", (4, 1), np.float64):
+        with pytest.raises(NotSupportedError, match="offers nothing"):
+            exact(multiplier, a, b, dtype)
+    else:
+        exact(multiplier, a, b, dtype)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

@@ -12,7 +12,7 @@ from support import ROOT, output_of, run_python
 from pycudnn import Cudnn
 
 SCRIPT = ROOT / "samples/resnet.py"
-FLOWER = Path(sklearn.datasets.__file__).parent / "images/flower.jpg"
+PHOTOGRAPH = Path(sklearn.datasets.__file__).parent / "images/china.jpg"
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +26,9 @@ def weights_file():
         pytest.skip(f"the model hub cannot be reached: {error}")
 
 
-def test_it_sees_a_flower(weights_file, device):
-    printed = output_of(SCRIPT, FLOWER, "--weights", weights_file, "--device", device)
-    assert "class 985" in printed  # ImageNet's daisy.
+def test_it_sees_a_palace(weights_file, device):
+    printed = output_of(SCRIPT, PHOTOGRAPH, "--weights", weights_file, "--device", device)
+    assert "class 698" in printed  # ImageNet's palace.
 
 
 @pytest.mark.gpu
@@ -38,7 +38,7 @@ def test_the_logits_are_those_of_torchvision(weights_file, dtype, tolerance):
     import torchvision
 
     sample = runpy.run_path(str(SCRIPT))
-    weights, pixels = sample["load_weights"](weights_file), sample["load_picture"](FLOWER)[None]
+    weights, pixels = sample["load_weights"](weights_file), sample["load_picture"](PHOTOGRAPH)[None]
     model = torchvision.models.get_model(
         f"resnet{50 if 'layer1.0.conv3.weight' in weights else 18}"
     )
@@ -55,8 +55,8 @@ def test_bad_files_are_named(tmp_path):
     save_file({"fc.bias": np.ones(3)}, tmp_path / "other.safetensors")
     for picture, weights, message in [
         (tmp_path / "none.jpg", "other.safetensors", "none.jpg"),
-        (FLOWER, "none.safetensors", "none.safetensors"),
-        (FLOWER, "other.safetensors", "is no ResNet"),
+        (PHOTOGRAPH, "none.safetensors", "none.safetensors"),
+        (PHOTOGRAPH, "other.safetensors", "is no ResNet"),
     ]:
         finished = run_python(SCRIPT, picture, "--weights", tmp_path / weights, "--device", "cpu")
         assert (finished.returncode, "Traceback" in finished.stderr) == (1, False)

@@ -46,7 +46,6 @@ typedef struct {
 uintptr_t pc_select(uintptr_t context);
 uintptr_t pc_enter(const pc_queue *queue);
 void pc_leave(uintptr_t state);
-int pc_execute(pc_graph_plan *plan, const uintptr_t *pointers);
 void pc_destroy_packs(pc_graph_plan *plan);
 int pc_launch(const pc_kernel *kernel, const uintptr_t *pointers, int pointer_count,
               const double *scalars, int scalar_count);

@@ -66,14 +66,10 @@ static int make_pack(const pc_graph_plan *plan, const uintptr_t *addresses, uint
 enum { KEPT_PACKS = sizeof ((pc_graph_plan *)0)->packs / sizeof(uintptr_t) };
 
 /* Pools hand out the same addresses again and again, so the latest packs are kept. */
-int pc_execute(pc_graph_plan *plan, const uintptr_t *pointers)
+static int execute_on(pc_graph_plan *plan, const uintptr_t *addresses)
 {
-    uintptr_t addresses[PC_SLOTS + 1], pack = 0;
+    uintptr_t pack = 0;
     size_t bytes = (plan->count + 1) * sizeof *addresses;
-    for (int i = 0; i < plan->count; i++)
-        addresses[i] = pointers[plan->slots[i]];
-    addresses[plan->count] = pointers[plan->workspace_slot];
-
     for (int i = 0; !pack && i < KEPT_PACKS; i++)
         if (!memcmp(plan->addresses[i], addresses, bytes))
             pack = plan->packs[i];
@@ -88,6 +84,28 @@ int pc_execute(pc_graph_plan *plan, const uintptr_t *pointers)
         plan->next_pack = (place + 1) % KEPT_PACKS;
     }
     return cudnnBackendExecute(plan->queue->cudnn, plan->plan, pack);
+}
+
+/* execute(address of a pc_graph_plan, list of pointers): cuDNN's status. It reads only the pointers
+   that it needs, where cffi would convert the whole list. */
+static PyObject *execute(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    pc_graph_plan *plan = PyLong_AsVoidPtr(arguments[0]);
+    uintptr_t addresses[PC_SLOTS + 1];
+    for (int i = 0; i <= plan->count; i++) {
+        int slot = i < plan->count ? plan->slots[i] : plan->workspace_slot;
+        PyObject *number = PyList_GetItem(arguments[1], slot);
+        if (!number)
+            return NULL;
+        addresses[i] = PyLong_AsUnsignedLongMask(number);
+    }
+    if (PyErr_Occurred())
+        return NULL;
+    int status;
+    Py_BEGIN_ALLOW_THREADS
+    status = execute_on(plan, addresses);
+    Py_END_ALLOW_THREADS
+    return PyLong_FromLong(status);
 }
 
 void pc_destroy_packs(pc_graph_plan *plan)

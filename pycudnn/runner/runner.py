@@ -60,17 +60,17 @@ class Runner(Session):
                     key = [op, scaling, None]
 
                 pointers, borrowed, call = [], [], None
-                buffer_type = self.buffer_type
+                buffer_type, stream = self.buffer_type, self.queue.stream
                 for value in operands:
-                    if type(value) is buffer_type and value._home is self:
-                        key.append(value._key)
-                        pointers.append(value._address)
-                    elif value is None:
+                    if value is None:
                         key.append(None)
                         pointers.append(0)
-                    elif (glance := GLANCES.get(type(value))) and (seen := glance(value)):
+                    elif (kind := type(value)) is buffer_type and value._home is self:
+                        key.append(value._key)
+                        pointers.append(value._address)
+                    elif (glance := GLANCES.get(kind)) and (seen := glance(value)):
                         address, signature, producer, owner = seen
-                        if producer != self.queue.stream and producer is not None:
+                        if producer != stream and producer is not None:
                             break
                         key.append(signature)
                         pointers.append(address)

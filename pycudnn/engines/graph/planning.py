@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pycudnn import disk_cache
-from pycudnn._ffi import ffi, lib
+from pycudnn._ffi import ffi, lib, native
 from pycudnn._ffi.status import cudnn_error
 from pycudnn.engines import Target
 from pycudnn.engines.graph.backend import Descriptor, Typed
@@ -99,7 +99,7 @@ class _Search:
                         "behavior_note"
                     )
                     answer = partial(self._answer, configuration, engine, name, compiles)
-                    yield Choice(name, answer, compiles or mode == lib.CUDNN_HEUR_MODE_FALLBACK)
+                    yield Choice(name, answer, spare=compiles)
             except CudnnError as error:
                 yield Choice("", partial(Refusal, f"the search for engines failed: {error}"))
 
@@ -146,17 +146,17 @@ class _Search:
     def _launch(self, plan: Descriptor) -> Launch:
         queue, tensors = self._target.gpu_queue, self._problem.tensors
         slots = [slot for slot, tensor in enumerate(tensors) if tensor]
-        native = ffi.new(
+        kept = ffi.new(
             "pc_graph_plan *", (queue.native, plan.address, len(slots), slots, len(tensors))
         )
         # A plan may own compiled code, which must outlive the work that is queued.
         owner = queue.gpu.own(
-            0, lambda _: lib.pc_destroy_packs(native), (plan, queue.native, queue.cudnn)
+            0, lambda _: lib.pc_destroy_packs(kept), (plan, queue.native, queue.cudnn)
         )
-        execute = lib.pc_execute
+        execute, address = native.execute, int(ffi.cast("uintptr_t", kept))
 
         def launch(pointers: list[int], scalars: Sequence[float], _owner: object = owner) -> None:
-            if status := execute(native, pointers):
+            if status := execute(address, pointers):
                 raise cudnn_error(status, "cudnnBackendExecute")
 
         return launch
