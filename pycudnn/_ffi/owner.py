@@ -6,7 +6,8 @@ So it only queues its object, and `release_queued` destroys the queue at a safe 
 
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pycudnn._ffi import ffi
@@ -16,6 +17,16 @@ os.register_at_fork(after_in_child=_queued.clear)
 
 captures: list[None] = []
 """One entry for each capture under way. Freeing or waiting on the whole GPU would spoil it."""
+
+
+@contextmanager
+def holding_frees() -> Iterator[None]:
+    """Marks a capture as under way."""
+    captures.append(None)
+    try:
+        yield
+    finally:
+        captures.pop()
 
 
 class Owned:

@@ -3,11 +3,11 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NoReturn, TypeVar
 from weakref import WeakSet
 
-from pycudnn._ffi.owner import Owned, captures, release_queued
+from pycudnn._ffi.owner import Owned, captures, holding_frees, release_queued
 from pycudnn.device.base import CAPTURING, FORKED, Device
 from pycudnn.device.host import Recycler
 from pycudnn.device.loans import Loans
@@ -191,16 +191,9 @@ class Session:
         self.usable = False
 
 
-@contextmanager
-def capturing(state: int) -> Iterator[None]:
+def capturing(state: int) -> AbstractContextManager[None]:
     """Holds back frees and waits while another library's capture may be recording our stream."""
-    if state & CAPTURING:
-        captures.append(None)
-    try:
-        yield
-    finally:
-        if state & CAPTURING:
-            captures.pop()
+    return holding_frees() if state & CAPTURING else nullcontext()
 
 
 _sessions: "WeakSet[Session]" = WeakSet()

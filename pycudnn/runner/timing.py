@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pycudnn._ffi import lib
+from pycudnn._ffi.owner import holding_frees
 from pycudnn.engines import Target
 from pycudnn.errors import CudnnError
 from pycudnn.problems.plan import Plan, Problem
@@ -45,12 +46,13 @@ class Stopwatch:
             plan.launch(self._pointers, self._scalars)
         except CudnnError:
             return None
-        queue.begin_capture()
-        try:
-            for _ in range(self._launches):
-                plan.launch(self._pointers, self._scalars)
-        finally:
-            replay = queue.end_capture((plan, self._memory))
+        with holding_frees():
+            queue.begin_capture()
+            try:
+                for _ in range(self._launches):
+                    plan.launch(self._pointers, self._scalars)
+            finally:
+                replay = queue.end_capture((plan, self._memory))
         start, end = (event.value for event in self._events)
 
         def seconds() -> float:
