@@ -4,8 +4,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from pycudnn.engines import Target
-from pycudnn.engines.kernel.source import THREADS, ceil_div, kernel_plan
-from pycudnn.engines.kernel.standalone import standalone_defines
+from pycudnn.engines.kernel.source import THREADS, ceil_div, kernel_plan, standalone_defines
 from pycudnn.problems.ctc import DX, Ctc, X
 from pycudnn.problems.plan import Answer, Problem, Refusal, Split
 from pycudnn.problems.sequence import in_turn

@@ -4,10 +4,8 @@ from math import prod
 from typing import Any, get_args
 
 from pycudnn.engines import Target
-from pycudnn.engines.kernel import copy
-from pycudnn.engines.kernel.source import THREADS, ceil_div, kernel_plan
-from pycudnn.engines.kernel.standalone import standalone_defines
-from pycudnn.problems.copy import Copy
+from pycudnn.engines.kernel.parts import add_fill
+from pycudnn.engines.kernel.source import THREADS, ceil_div, kernel_plan, standalone_defines
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.grid import CUBIC, TAPS, SamplePadding, Sampling
 from pycudnn.problems.plan import Answer, Plan, Problem, Refusal, Rewrite
@@ -72,7 +70,7 @@ def plan_sample_backward(problem: Problem[Sampling], target: Target) -> Answer:
     if dx.dtype != accumulator(dx.dtype):
         return Rewrite(problem.with_tensors({slot: dx.packed(accumulator(dx.dtype))}))
     steps = Steps()
-    steps.add(copy.plan(Problem((None,), (dx,), Copy()), target), [Place(slot)] * 2)
+    add_fill(steps, target, dx, Place(slot), 0)
     for scatter in (_LATER, _IN_TURN) if target.settings.deterministic else (_AT_ONCE,):
         steps.add(_sample(problem, target, scatter), map(Place, range(len(problem.tensors))))
     return steps.plan("grid_sample")

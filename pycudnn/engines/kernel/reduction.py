@@ -10,6 +10,7 @@ import numpy as np
 from pycudnn.engines import Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.elementwise import problem_plan
+from pycudnn.engines.kernel.parts import with_scalar
 from pycudnn.engines.kernel.source import POSITION, Operand, Packing, named_inputs
 from pycudnn.engines.kernel.sweep import SUM, Sweep, applying, sweep_plan
 from pycudnn.problems.dtypes import FLOATS, accumulator
@@ -120,9 +121,9 @@ def gradient(
     """The gradient of a reduction that needs no second pass."""
     count = prod(problem.output.shape[axis] for axis in axes)
     value = accumulator(inputs[-1].tensor.dtype)
-    plan = problem_plan(problem, target, inputs, _GRADIENTS[op], value, _COUNT)
-    launch = plan.launch
-    return replace(plan, launch=lambda pointers, scalars: launch(pointers, (*scalars, count)))
+    return with_scalar(
+        problem_plan(problem, target, inputs, _GRADIENTS[op], value, _COUNT), 2, count
+    )
 
 
 def backward(problem: Problem[Reduction], target: Target) -> Plan:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.status import cuda_error
 from pycudnn.engines import Target
+from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.plan import Plan, Problem, Scaling
 from pycudnn.problems.tensor import ALIGNED, Shape, Tensor, merge_axes
 
@@ -136,6 +137,21 @@ def common_defines(
         "SCALING": scaling.upper(),
         "OPERANDS": len(operands),
         "INPUTS(X)": " ".join(rows),
+    }
+
+
+def standalone_defines(dtype: str) -> dict[str, object]:
+    """`common_defines` for a template that does its own indexing, and TYPE."""
+    return {
+        "INDEX": "int64",
+        "UNSIGNED_INDEX": "uint64",
+        "VALUE": accumulator(dtype),
+        "THREADS": THREADS,
+        "WIDTH": 1,
+        "SCALING": "NONE",
+        "OPERANDS": 1,
+        "INPUTS(X)": "",
+        "TYPE": dtype,
     }
 
 

@@ -1,0 +1,38 @@
+"""Draws docs/fusion.svg from the tables under "Fusion and tuning" in docs/performance.md."""
+
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def rows() -> list[tuple[str, float, float]]:
+    """The label, the ratio and the target of each row that has a target."""
+    section = (DOCS / "performance.md").read_text().split("\n## Fusion and tuning")[1]
+    found = []
+    for table in re.findall(r"(?:^\|.*\n)+", section.split("\n## ")[0], re.M):
+        (title, *_), _, *body = (line.strip("| ").split(" | ") for line in table.splitlines())
+        for name, _, _, ratio, *target in body:
+            if target:
+                label = f"{title.split(',')[0]}: {name}"
+                found.append((label, float(ratio), float(target[0].split()[0])))
+    return found
+
+
+def main() -> None:
+    labels, ratios, targets = zip(*reversed(rows()))
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
+    figure, axes = plt.subplots(figsize=(9, 0.3 * len(labels) + 1), layout="constrained")
+    bars = axes.barh(labels, ratios, 0.6, color="#9ecae1", label="measured")
+    axes.bar_label(bars, fmt="%.2f", label_type="center")
+    axes.scatter(targets, labels, 150, "#c0392b", "|", label="target", zorder=3)
+    axes.set(xlabel="pycudnn's time / PyTorch's (lower is faster)", xlim=(0, 1.1))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+    figure.savefig(DOCS / "fusion.svg", metadata={"Date": None, "Creator": None})
+
+
+if __name__ == "__main__":
+    main()
