@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engines import check, each_engine
+from engines import check, each_engine, method
 from support import FLOATS, REFERENCE, assert_equal, normal, small_integers, viewed, wide
 
 from pycudnn import ActivationDescriptor, Cudnn
@@ -12,6 +12,7 @@ from pycudnn.problems.activation import MODES
 held = each_engine("graph", "classic", "kernel")
 ACTIVATIONS = [
     *MODES,
+    ActivationDescriptor("leaky_relu", coef=2),
     *(
         ActivationDescriptor(mode, coef=0.5)
         for mode in ("clipped_relu", "elu", "swish", "softplus")
@@ -46,7 +47,7 @@ def test_each_part_of_the_epilogue(held, dtype, view):
 def test_each_activation(dnn, activation):
     x, w, bias, residual = layer(np.float16)
     x[0, 0, 0, 0] = np.nan
-    check(conv(activation), dnn, x, w, bias, residual, views=["last"], terms=2)
+    check(conv(activation), dnn, x, w, bias, residual, views=["last"], terms=4)
 
 
 @pytest.mark.parametrize("view", ["first", "last"])
@@ -77,6 +78,13 @@ def test_the_residual_may_be_the_output(held, dtype):
     x, w, bias, y = (viewed(each, "last", held) for each in arrays)
     conv("relu")(held, x, w, bias, y, out=y)
     assert_equal(y, conv("relu")(REFERENCE, *arrays))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_depthwise_layer(held, dtype):
+    x, w, bias, _ = layer(dtype, make=small_integers)
+    operands = x, w[:, :1].copy(), bias
+    check(method("conv", groups=32, activation="clipped_relu"), held, *operands, views=["last"])
 
 
 @pytest.mark.gpu

@@ -71,6 +71,12 @@ def test_transposed_views_are_not_copied(multiplier, dtype):
         assert multiplier.last_plan.copies == ()
 
 
+@pytest.mark.parametrize("view", ["sliced", "offset"])
+def test_a_shared_matrix_is_packed_once(multiplier, view):
+    exact(multiplier, (512, 1, 64), (64, 64), np.float16, ("first", view, "first"))
+    assert multiplier.last_plan.temporaries <= 2 * 64 * 64
+
+
 def test_parts_of_larger_matrices_are_not_copied(multiplier):
     a, b = small_integers((3, 24, 40), np.float16), small_integers((3, 32, 48), np.float16)
     out = multiplier.zeros((3, 32, 32), np.float16)

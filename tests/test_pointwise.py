@@ -181,6 +181,8 @@ def test_in_place(held, side):
     x, row = put(held, side, np.ones((2, 3))), put(held, side, np.arange(3.0))
     held.pointwise("add", x, row, out=x)
     assert_equal(held.pointwise("multiply", x, x, out=x), [[1, 4, 9]] * 2)
+    other = put(held, side, np.ones((2, 3)))
+    assert_equal(held.pointwise("subtract", x, other, out=other), [[0, 3, 8]] * 2)
     with pytest.raises(ValueError, match="out overlaps b"):
         held.pointwise("add", x, x[0], out=x)
 

@@ -1,6 +1,7 @@
 import json
 import logging
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -47,7 +48,8 @@ def test_tuning_never_touches_the_output(tuner, side, old, beta, expected):
 
 
 @pytest.mark.gpu
-def test_no_tf32_candidate_loses_nan():
+@pytest.mark.parametrize(("biased", "activation"), [(True, "relu"), (True, None), (False, None)])
+def test_no_tf32_candidate_loses_nan(biased, activation):
     """cuDNN 9.19 offers one that does."""
     x, w = np.ones((16, 64, 56, 56), "f4"), np.ones((256, 64, 1, 1), "f4")
     x[0, 0, 0, 0] = np.nan
@@ -56,10 +58,12 @@ def test_no_tf32_candidate_loses_nan():
             *(dnn.to_device(a, layout="channels_last") for a in (x, w)),
             dnn.zeros(256, "f4"),
         ]
-        dnn.conv(*operands, activation="relu")
+        dnn.conv(*operands[: 2 + biased], activation=activation)
         for candidate in dnn.candidates():
             dnn.pin(candidate)
-            assert_equal(dnn.conv(*operands, activation="relu")[0, 0, 0, :2], [np.nan, 64])
+            assert_equal(
+                dnn.conv(*operands[: 2 + biased], activation=activation)[0, 0, 0, :2], [np.nan, 64]
+            )
 
 
 def test_float32_stays_true_float32(tuner):
@@ -103,7 +107,7 @@ def test_scratch_memory_is_freed(monkeypatch):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("direction", ["fused", "data", "filter", "matmul"])
+@pytest.mark.parametrize("direction", ["plain", "fused", "data", "filter", "matmul"])
 @pytest.mark.parametrize(
     ("dtype", "view", "channels"),
     [
@@ -119,6 +123,7 @@ def test_every_candidate_is_right(direction, dtype, view, channels):
     dy, bias = normal((4, 32, 14, 14), dtype), normal((32,), dtype)
     x[0, 0, 0, 0] = np.nan
     call = {
+        "plain": lambda d, x, w, dy, b: d.conv(x, w, padding=1),
         "fused": lambda d, x, w, dy, b: d.conv(x, w, b, padding=1, residual=dy, activation="relu"),
         "data": lambda d, x, w, dy, b: d.conv_backward_data(w, dy, x.shape, padding=1),
         "filter": lambda d, x, w, dy, b: d.conv_backward_filter(x, dy, w.shape, padding=1),
@@ -137,7 +142,6 @@ def test_every_candidate_is_right(direction, dtype, view, channels):
             dnn.pin(candidate)
             result, plan = call(dnn, *operands), dnn.last_plan
             assert (plan.chosen_by, plan.algorithm) == ("pin", candidate.algorithm)
-            print(candidate)
             assert_within(result, expected, terms)
     if channels == 3 and direction != "matmul":
         assert {"4 channels", "8 channels"} <= {each.route[0] for each in found}
@@ -210,6 +214,17 @@ def test_a_capture_runs_untuned_and_the_next_call_tunes():
         assert_equal(y, Y)
         dnn.conv(x, w)
         assert dnn.last_plan.chosen_by == "tuning"
+
+
+@pytest.mark.gpu
+def test_two_threads_tune_at_once():
+    def work(size):
+        with Cudnn(autotune=True) as dnn:
+            for height in range(size, size + 4):
+                assert_equal(dnn.conv(X[:, :, :height], W), Y[:, :, : height - 2])
+
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(work, (3, 8)))
 
 
 @pytest.mark.gpu

@@ -183,7 +183,7 @@ static PyObject *glance_interface(PyObject *self, PyObject *array)
             PyUnicode_ReadChar(of[TYPESTR], 1) != 'V') {
             PyObject *number = PyTuple_GetItem(of[DATA], 0), *stream = of[STREAM];
             uintptr_t address = PyLong_AsSize_t(number);
-            long read_only = PyTuple_GetItem(of[DATA], 1) != Py_False;
+            long read_only = PyObject_IsTrue(PyTuple_GetItem(of[DATA], 1));
             int64_t place = pc_device_of(address) * 32 + read_only * 16 + (int)(address % 16);
             PyObject *signature = interface_signature(of, place);
             /* The interface calls the default stream 1. */

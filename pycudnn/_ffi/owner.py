@@ -5,6 +5,7 @@ So it only queues its object, and `release_queued` destroys the queue at a safe 
 """
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,16 +14,31 @@ from typing import Any
 from pycudnn._ffi import ffi
 
 _queued: deque[tuple[Callable[[int], object], int, object]] = deque()
-os.register_at_fork(after_in_child=_queued.clear)
+_releasing = threading.RLock()
 
 captures: list[None] = []
 """One entry for each capture under way. Freeing or waiting on the whole GPU would spoil it."""
 
 
+def _after_fork() -> None:
+    global _releasing
+    _releasing = threading.RLock()  # Its holder may not exist in this process.
+    _queued.clear()
+    captures.clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def hold_frees() -> None:
+    """Call this before a capture begins, and pop `captures` when it has ended."""
+    with _releasing:  # Another thread may be in the middle of a free.
+        captures.append(None)
+
+
 @contextmanager
 def holding_frees() -> Iterator[None]:
-    """Marks a capture as under way."""
-    captures.append(None)
+    hold_frees()
     try:
         yield
     finally:
@@ -59,12 +75,12 @@ def created(call: Callable[..., None], function: object, *arguments: object) -> 
 
 
 def release_queued() -> None:
-    while _queued and not captures:
-        try:
+    while _queued:
+        with _releasing:
+            if captures or not _queued:
+                return
             release, value, _ = _queued.popleft()
-        except IndexError:  # Another thread took the last one.
-            return
-        release(value)
+            release(value)
         del _  # Dropping what it needed may queue more.
 
 

@@ -87,12 +87,20 @@ def _as_one_matrix(stack: Tensor) -> Tensor | None:
     return matrix and _stack(matrix)
 
 
+def packed(tensor: Tensor) -> Tensor:
+    """A dense stand-in. A matrix that the whole batch shares stays one matrix."""
+    shared = not any(step for size, step in zip(tensor.shape[:-2], tensor.strides) if size > 1)
+    if shared and prod(tensor.shape[:-2]) > 1:
+        return Tensor.dense(tensor.shape[-2:], tensor.dtype).broadcast(tensor.shape)
+    return Tensor.dense(tensor.shape, tensor.dtype)
+
+
 def stack_request(problem: Problem[None], wanted: Problem[None]) -> Rewrite | Refusal | None:
     """What stands between `problem` and a library that takes `wanted` with one batch axis."""
     tensors = {slot: wanted.tensor(slot) for slot in (0, 1, problem.output_slots[0])}
     if any(tensor.span >= INT_LIMIT for tensor in tensors.values()):
         return Refusal("the limit is 2**31 - 1 elements")
-    unfit = {s: Tensor.dense(t.shape, t.dtype) for s, t in tensors.items() if not _stack(t)}
+    unfit = {slot: packed(tensor) for slot, tensor in tensors.items() if not _stack(tensor)}
     wanted = wanted.with_tensors(unfit)
     return Rewrite(wanted) if wanted != problem else None
 

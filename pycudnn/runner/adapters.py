@@ -161,14 +161,15 @@ def _around(inner: Plan, problem: Problem[Any], request: Rewrite, target: Target
             continue
         inside, at = old, places[slot]
         if stand_in != old or (slot in outputs and finishes and needs_old):
-            places[slot] = steps.temporary(stand_in.nbytes)
+            places[slot] = steps.temporary(stand_in.extent[1])
             inside, offset = stand_in.window(request.origins.get(slot, ()), old.shape)
             at = places[slot].moved(offset)
             copies.append((slot, _reason(old, stand_in) if stand_in != old else "held aside"))
             if slot not in outputs:
                 if stand_in.shape != old.shape:
                     steps.copy(None, _UNUSED, stand_in, places[slot])
-                steps.copy(old, Place(slot), inside, at)
+                once = tuple(n if step else 1 for n, step in zip(old.shape, inside.strides))
+                steps.copy(replace(old, shape=once), Place(slot), replace(inside, shape=once), at)
         if slot >= outputs.start and (at != Place(slot) or (finishes and slot in outputs)):
             returning.append((slot, inside, at))
     steps.add(inner, places, UNSCALED if new.scaling == "none" else None)

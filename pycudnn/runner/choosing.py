@@ -47,9 +47,12 @@ class Candidate:
 
 
 class Chosen(NamedTuple):
+    """`provisional` says that a capture kept it from being tuned."""
+
     engine: str
     plan: Plan
     by: ChosenBy
+    provisional: bool = False
 
 
 def fingerprint(op: Operation, problem: Problem[Any], target: Target) -> str:
@@ -120,7 +123,7 @@ def candidates(op: Operation, problem: Problem[Any], target: Target) -> list[Can
         Candidate(
             engine, p.algorithm, p.workspace, p.fused, p.route, median(t() for _ in range(3)), mark
         )
-        for (engine, p, _), t in _timers(op, problem, target)
+        for (engine, p, *_), t in _timers(op, problem, target)
     ]
     release_queued()
     return sorted(found, key=lambda candidate: candidate.seconds)
@@ -168,7 +171,9 @@ def choose(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
     if chosen is None and target.settings.autotune:
         key = target.platform, mark
         chosen = _remembered(op, problem, target, key)
-        if chosen is None and not captures:  # Timing waits for the GPU, which a capture forbids.
+        if chosen is None and captures:  # Timing waits for the GPU, which a capture forbids.
+            return _first(op, problem, target)._replace(provisional=True)
+        if chosen is None:
             try:
                 chosen = _tune(op, problem, target)
             except OutOfMemoryError as error:

@@ -56,6 +56,7 @@ class Call:
         host_results: for each new result on the host, its slot and tensor.
         returned: the slot of the only result, or a slot or None for each.
         verbatim: the plan is a plain copy, which a transfer to or from the host makes needless.
+        provisional: it is not to be cached, so that the next call is tuned.
         parcel: how its host operands travel, if they are small and some come back.
     """
 
@@ -71,6 +72,7 @@ class Call:
     verbatim: bool
     nbytes: int
     info: PlanInfo | None
+    provisional: bool
     parcel: Parcel | None = None
     used: bool = False
 
@@ -138,7 +140,7 @@ def prepare(
     if to_host:
         for _, tensor in new:
             numpy_dtype(tensor.dtype)
-    engine, plan, chosen_by = choose(op, problem, target)
+    engine, plan, chosen_by, provisional = choose(op, problem, target)
 
     extents = {s: t.extent for s, t in enumerate(operands) if t and t.size and s not in on_host}
     hazards = [
@@ -172,4 +174,5 @@ def prepare(
         verbatim=len(moved) == 1 and is_verbatim(problem),
         nbytes=sum(tensor.nbytes for tensor in operands if tensor),
         info=None if op.transfer_to else info,
+        provisional=provisional,
     )

@@ -98,7 +98,8 @@ class Runner(Session):
                     elif self.loans.pending:
                         self.loans.return_finished()
 
-                self.last_plan = call.info or self.last_plan
+                if info := call.info:
+                    self.last_plan, self.last_call = info, call
                 returned = call.returned
                 if type(returned) is int:
                     return results[returned]
@@ -165,9 +166,7 @@ class Runner(Session):
         returning = max(travelling, default=-1) >= len(visit.op.inputs)
         if returning and not call.verbatim and parcel.fits(list(travelling.values())):
             call.parcel = parcel.Parcel(self, travelling, visit.op.output_slots)
-        # What a capture kept from being tuned is tuned at its next call.
-        untuned = call.op.tuned and call.info and call.info.chosen_by == "heuristic"
-        if key[2] and not (untuned and state & CAPTURING and self.target.settings.autotune):
+        if key[2] and not call.provisional:
             self.plans.add(tuple(key), call)
         return call
 

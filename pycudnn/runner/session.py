@@ -19,7 +19,7 @@ from pycudnn.errors import CudaError, OutOfMemoryError
 from pycudnn.problems.plan import Settings
 from pycudnn.runner import parcel
 from pycudnn.runner.cache import PlanCache
-from pycudnn.runner.prepare import PlanInfo
+from pycudnn.runner.prepare import Call, PlanInfo
 from pycudnn.runner.recording import Recording
 
 T = TypeVar("T")
@@ -46,6 +46,7 @@ class Session:
         self.loans = Loans(self.queue)
         self.plans = PlanCache()
         self.last_plan: PlanInfo | None = None
+        self.last_call: Call | None = None
         self.recording: Recording | None = None
         self.usable = True
         self.forked = False
@@ -163,7 +164,7 @@ class Session:
         self.finish()
         self.plans.clear()
         self.target.pins.clear()
-        self._scratch = self._tray = None
+        self._scratch = self._tray = self.last_call = None
         self.recycler.clear()
         self.queue.clear()
         self.pool.trim()
@@ -200,7 +201,6 @@ _sessions: "WeakSet[Session]" = WeakSet()
 
 
 def _after_fork() -> None:
-    captures.clear()
     for session in _sessions:
         session.lock = threading.RLock()  # Its holder may not exist in this process.
         session._disable(CudaError, FORKED)

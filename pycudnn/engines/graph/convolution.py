@@ -1,6 +1,7 @@
 """Convolution and its gradients as graphs of one operation."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from pycudnn.engines import Target, cudnn
@@ -62,7 +63,10 @@ def _search(problem: Problem[Convolution], target: Target) -> Answer:
     operations = fusion.with_epilogue(partial(_operation, problem), problem, addends, output)
     tf32 = target.settings.tf32 or problem.params.exact_in_tf32
     unnoted = _UNNOTED_WINOGRAD.get(problem.params.direction, ())
-    return search(operations, problem, target, tf32, cudnn.winograd_pays(problem), unnoted)
+    found = search(operations, problem, target, tf32, cudnn.winograd_pays(problem), unnoted)
+    # Engine 0 sums directly, which is far slower than any plain kernel with a second pass.
+    quick = (c for c in found.options if c.name.split()[:2] != ["engine", "0"])
+    return replace(found, options=quick) if problem.has_epilogue else found
 
 
 def _more_channels(problem: Problem[Convolution]) -> list[Choice]:
@@ -84,6 +88,15 @@ def _more_channels(problem: Problem[Convolution]) -> list[Choice]:
     return list(map(padded, counts)) if layout == "channels_last" else []
 
 
+def _fusing_pays(problem: Problem[Convolution], target: Target) -> bool:
+    """Elsewhere cuDNN transposes around a fused kernel, or has only a slow general one."""
+    if problem.params.groups > 1:
+        return False
+    if problem.output.dtype in HALVES or target.settings.tf32:
+        return cudnn.convolution_layout(problem) == "channels_last"
+    return fusion.is_ready_made(problem)
+
+
 def plan(problem: Problem[Convolution], target: Target) -> Answer:
     geometry = problem.params
     if geometry.algorithm:
@@ -102,10 +115,7 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
         return conformed
     ask: Callable[[], Answer] = partial(_search, conformed, target)
     if problem.has_epilogue:
-        # Fusions on tensor cores want the channels last, and cuDNN would transpose around them.
-        on_tensor_cores = problem.output.dtype in HALVES or target.settings.tf32
-        pays = not on_tensor_cores or cudnn.convolution_layout(problem) == "channels_last"
-        ask, fallbacks = partial(fusion.choices, problem, ask, pays), []
+        ask, fallbacks = partial(fusion.choices, problem, ask, _fusing_pays(problem, target)), []
     elif problem.output.dtype != problem.tensor(0).dtype:
         fallbacks = [Choice("in float32", partial(cudnn.in_float32, problem, True), spare=True)]
     else:

@@ -30,18 +30,23 @@ _FIRST_VIRTUAL = 100
 
 def fuses(problem: Problem[Any]) -> bool:
     """Whether a graph can hold the epilogue. alpha and beta would be part of its plan."""
-    known = problem.activation is None or problem.activation[0] in _ACTIVATIONS
+    mode, coef = problem.activation or ("relu", 0.0)
+    # cuDNN 9.19's leaky ReLU is max(x, slope * x), which a slope above 1 turns around.
+    known = mode in _ACTIVATIONS and not (mode == "leaky_relu" and coef > 1)
     narrow = problem.output.dtype != "float64"
     return problem.has_epilogue and problem.scaling == "none" and known and narrow
+
+
+def is_ready_made(problem: Problem[Any]) -> bool:
+    return problem.activation is None or problem.activation[0] == "relu"
 
 
 def choices(problem: Problem[Any], ask: Callable[[], Answer], pays: bool) -> Choices:
     """One kernel, or the product followed by a kernel of ours. Where fusing `pays` it is first."""
     fused, unfused = Choice("fused", ask), Choice("unfused", partial(Rewrite, problem.plain()))
     # In half types, cuDNN's ready-made fusions are its plain kernels and cost no more.
-    relu_at_most = problem.activation is None or problem.activation[0] == "relu"
-    ready_made = relu_at_most and problem.output.dtype in HALVES
-    return Choices([fused, unfused._replace(spare=ready_made)] if pays else [unfused, fused])
+    spare = is_ready_made(problem) and problem.output.dtype in HALVES
+    return Choices([fused, unfused._replace(spare=spare)] if pays else [unfused, fused])
 
 
 def with_epilogue(

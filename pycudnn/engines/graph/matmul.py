@@ -7,7 +7,7 @@ from pycudnn.engines.graph import backend, fusion
 from pycudnn.engines.graph.backend import Descriptor
 from pycudnn.engines.graph.planning import search
 from pycudnn.problems.dtypes import accumulator
-from pycudnn.problems.matmul import as_stacks, product_alone, stack_request
+from pycudnn.problems.matmul import as_stacks, packed, product_alone, stack_request
 from pycudnn.problems.plan import Answer, Choice, Choices, Problem, Refusal, Rewrite
 from pycudnn.problems.tensor import ALIGNED, Tensor
 
@@ -38,7 +38,8 @@ def _fuses(problem: Problem[None]) -> bool:
     return fusion.fuses(problem) and out.is_in("channels_first") and out.shape[-1] > 1 and fits
 
 
-def _packing(problem: Problem[None], slots: list[int]) -> Problem[None]:
+def _repeating(problem: Problem[None], slots: list[int]) -> Problem[None]:
+    """With a copy of each of these shared matrices for every product of the batch."""
     tensors = {slot: problem.tensor(slot) for slot in slots}
     return problem.with_tensors({s: Tensor.dense(t.shape, t.dtype) for s, t in tensors.items()})
 
@@ -49,16 +50,16 @@ def plan(problem: Problem[None], target: Target) -> Answer:
         return Refusal("cuDNN's float32 products need tf32=True")
     wanted = problem if _fuses(problem) else product_alone(problem)
     # cuDNN 9.19 plans for a misaligned matrix, and then fails at launch.
-    used = 0, 1, problem.output_slots[0]
-    wanted = _packing(wanted, [slot for slot in used if wanted.tensor(slot).alignment < ALIGNED])
+    used = {slot: wanted.tensor(slot) for slot in (0, 1, problem.output_slots[0])}
+    wanted = wanted.with_tensors({s: packed(t) for s, t in used.items() if t.alignment < ALIGNED})
     if request := stack_request(problem, wanted):
         return request
     *factors, (_, c) = as_stacks(problem)
     shared = [slot for slot, stack in factors if stack.shape[0] < c.shape[0]]
     if len(shared) == 2:  # cuDNN takes the batch from the factors.
-        return Rewrite(_packing(problem, shared[:1]))
+        return Rewrite(_repeating(problem, shared[:1]))
     ask = partial(_search, problem, target)
     if problem.has_epilogue:
         return fusion.choices(problem, ask, pays=True)
-    repeated = Choice("repeated", partial(Rewrite, _packing(problem, shared)), spare=True)
+    repeated = Choice("repeated", partial(Rewrite, _repeating(problem, shared)), spare=True)
     return Choices([Choice("", ask)] + [repeated] * len(shared))

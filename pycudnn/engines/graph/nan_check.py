@@ -1,4 +1,4 @@
-"""Finds out, by trying, whether a fused activation lets NaN through.
+"""Finds out, by trying, whether a fused kernel lets NaN through.
 
 cuDNN's notes do not tell. In 9.19 most fused ReLUs do, and one of the TF32 kernels does not.
 """
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pycudnn._ffi import lib, native
+from pycudnn._ffi.owner import release_queued
 from pycudnn.engines import Target
 from pycudnn.problems.plan import UNSCALED, Plan, Problem
 
@@ -18,13 +19,15 @@ _known: dict[tuple[object, ...], bool] = {}
 
 
 def keeps_nan(plan: Plan, problem: Problem[Any], target: Target) -> bool:
-    if not problem.activation or target.profile:
+    if not plan.fused or target.profile:
         return True
     gpu, out = target.gpu_queue.gpu, problem.output
-    graph = type(problem.params), problem.activation[0], tuple(map(bool, problem.addends))
+    mode = problem.activation and problem.activation[0]
+    graph = type(problem.params), mode, tuple(map(bool, problem.addends))
     key = gpu.architecture, graph, out.dtype, out.layout, plan.algorithm
     if key not in _known:
         _known[key] = _try(plan, problem, target)
+        release_queued()
     return _known[key]
 
 

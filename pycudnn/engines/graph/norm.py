@@ -43,7 +43,8 @@ def _conform(problem: Problem[Norm], names: tuple[str, ...]) -> Rewrite | Refusa
         if name in FULL_SIZED:
             return x.dtype
         free = not norm.per_channel and name not in ("mean", "inverse")
-        return given["scale"].dtype if free else "float32"
+        shared = given["scale"].dtype == given.get("bias", given["scale"]).dtype
+        return given["scale"].dtype if free and shared else "float32"
 
     wanted = {
         names.index(name): Tensor.laid_out(tensor.shape, dtype(name), _layout(problem))

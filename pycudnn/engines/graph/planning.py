@@ -127,7 +127,7 @@ class _Search:
             fused=len(self._operations) > 1,
         )
         keeps = keeps_nan(found, self._problem, self._target)
-        return found if keeps else Refusal("an engine's activation loses NaN")
+        return found if keeps else Refusal("an engine loses NaN")
 
     def _built(self, configuration: Descriptor) -> Descriptor:
         return Descriptor("EXECUTION_PLAN", engine_config=configuration, **self._gpu)
