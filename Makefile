@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = pyproject.toml setup.py build_ffi.py $(wildcard pycudnn/_ffi/*.[ch])
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint dist check-dist clean
 
 demo: $(VENV)/installed
 	$(BIN)/python samples/quickstart.py $(IMAGE)
@@ -19,6 +19,14 @@ lint: $(VENV)/installed-lint
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
+# The wheel is built from the sdist, so a file that the sdist lacks is missed here first.
+dist: $(VENV)/installed-build
+	rm -rf dist *.egg-info
+	$(BIN)/python -m build
+
+check-dist: dist
+	PYTHON=$(PYTHON) .ci/check-install dist/*-abi3-*.whl
+
 clean:
 	rm -rf $(VENV) build dist *.egg-info pycudnn/_ffi/*.so
 
@@ -28,6 +36,11 @@ $(BIN)/python:
 $(VENV)/installed: $(NATIVE) | $(BIN)/python
 	@echo "Installing pycudnn and cuDNN into $(VENV). The first time, this fetches over 1 GB."
 	$(BIN)/python -m pip install --quiet --editable '.[$(CUDA)]'
+	@touch $@
+
+# Building needs nothing of CUDA.
+$(VENV)/installed-build: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet build
 	@touch $@
 
 $(VENV)/installed-%: $(VENV)/installed
