@@ -6,6 +6,7 @@ from functools import cached_property
 from math import gcd, prod
 from typing import Literal
 
+from pycudnn.errors import OutOfMemoryError
 from pycudnn.problems.dtypes import ITEMSIZE
 
 Shape = tuple[int, ...]
@@ -185,6 +186,18 @@ def within_limits(tensor: Tensor, name: str) -> Tensor:
         raise ValueError(f"{name} has rank {tensor.rank}, and the limit is {MAX_RANK}")
     if min(tensor.shape, default=0) < 0:
         raise ValueError(f"{name} has the shape {tensor.shape}, but sizes cannot be negative")
-    if max(tensor.span, tensor.size, *tensor.shape) * tensor.itemsize > MAX_BYTES:
+    # An empty tensor reaches nowhere, but its sizes and strides must still fit in 64 bits.
+    elements = prod(filter(None, tensor.shape))
+    if max(tensor.span, elements, *map(abs, tensor.strides)) * tensor.itemsize > MAX_BYTES:
         raise ValueError(f"{name} ({tensor}) reaches over more than the limit of 2**48 bytes")
+    return tensor
+
+
+def within_memory(tensor: Tensor, name: str, memory: int) -> Tensor:
+    """Refuses a tensor that is larger than all of a device's memory."""
+    if tensor.nbytes > memory:
+        raise OutOfMemoryError(
+            f"{name} is {tensor}: {tensor.nbytes:,} bytes are needed, "
+            f"and there are {memory:,} in all"
+        )
     return tensor

@@ -10,7 +10,7 @@ from pycudnn.engines import Target
 from pycudnn.problems.copy import is_verbatim
 from pycudnn.problems.dtypes import FLOATS, numpy_dtype
 from pycudnn.problems.plan import Launch, Problem, Scaling
-from pycudnn.problems.tensor import Tensor, within_limits
+from pycudnn.problems.tensor import Tensor, within_limits, within_memory
 from pycudnn.runner.choosing import ChosenBy, choose
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.overlap import overlap, overlaps_itself, same_view
@@ -130,6 +130,10 @@ def prepare(
     tensors = list(operands)
     problem = _checked(op, tensors, options, scaling)
     new = [(s, t) for s, t in enumerate(tensors) if t and operands[s] is None]
+    for slot, tensor in enumerate(tensors):
+        # Only what lies on the device already, and is no broadcast, is known to fit there.
+        if tensor and (slot in on_host or not operands[slot] or tensor.size > tensor.span):
+            within_memory(tensor, op.names[slot], target.queue.device.total_memory)
     # A new result goes where the caller's own outputs are, or else where the data is.
     lead = next((s for s in op.output_slots if operands[s]), op.data)
     while lead + 1 < len(op.inputs) and operands[lead] is None:

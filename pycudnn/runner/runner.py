@@ -106,6 +106,11 @@ class Runner(Session):
             except (TypeError, ValueError) as error:
                 error.args = (f"{op.name}: {error}",)
                 raise
+            except OutOfMemoryError as error:
+                error.args = (f"{op.name}: {error}",)
+                raise
+            except MemoryError as error:
+                raise OutOfMemoryError(f"{op.name}: the host is out of memory") from error
             finally:
                 if state:
                     self.queue.leave(state)
