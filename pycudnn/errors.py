@@ -1,10 +1,15 @@
 """Failures of the libraries underneath. Bad arguments raise TypeError and ValueError instead."""
 
 from collections.abc import Mapping
+from typing import Any
 
 
 class Error(Exception):
     """The base of every pycudnn error. All of them pickle."""
+
+    # Without this, tblib, which carries Dask's errors, calls __new__ alone. MemoryError's refuses.
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, vars(self)
 
 
 class CudnnError(Error):
