@@ -16,7 +16,7 @@ from pycudnn.ops.base import Array
 from pycudnn.ops.copy import COPY_FROM, TO_HOST
 from pycudnn.problems import views
 from pycudnn.problems.dtypes import dtype_name, numpy_dtype, public_dtype
-from pycudnn.problems.options import Ints, integer, shape_option
+from pycudnn.problems.options import Ints, flag, integer, is_sequence, shape_option
 from pycudnn.problems.plan import Settings
 from pycudnn.problems.tensor import Shape
 from pycudnn.runner.runner import Runner
@@ -27,6 +27,11 @@ class DeviceBuffer(View):
 
     Make one with `Cudnn.to_device`, `empty` or `zeros`, or with `from_pointer`. Other libraries
     take it with no copy through DLPack or `__cuda_array_interface__`.
+
+    >>> x = dnn.to_device(np.arange(6).reshape(2, 3))
+    >>> x.T[1:].to_host()
+    array([[1, 4],
+           [2, 5]])
     """
 
     __slots__ = ()
@@ -51,7 +56,7 @@ class DeviceBuffer(View):
         known of the stream that filled the memory, so order that with the handle's yourself.
         """
         address = integer("ptr", ptr, 0, 2**64)
-        steps = None if strides is None else tuple(integer("strides", step) for step in strides)
+        steps = None if strides is None else _integers("strides", strides)
         try:
             tensor = strided(shape_option("shape", shape), steps, dtype_name(dtype), address)
         except ValueError as error:
@@ -72,6 +77,7 @@ class DeviceBuffer(View):
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis. Layout changes the strides, and never this."""
         return self._tensor.shape
 
     @property
@@ -86,14 +92,17 @@ class DeviceBuffer(View):
 
     @property
     def ndim(self) -> int:
+        """The number of axes, at most 8."""
         return self._tensor.rank
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self._tensor.size
 
     @property
     def nbytes(self) -> int:
+        """The bytes of its elements, without any gaps between them."""
         return self._tensor.nbytes
 
     @property
@@ -149,6 +158,7 @@ class DeviceBuffer(View):
 
     @property
     def T(self) -> Self:
+        """A view with its axes reversed."""
         return self.transpose()
 
     def broadcast_to(self, shape: Ints) -> Self:
@@ -196,12 +206,14 @@ class DeviceBuffer(View):
     ) -> object:
         """Makes the consumer's `stream` wait for our work, unless it is -1."""
         memory = self._open_memory()
-        if copy or (dl_device is not None and tuple(dl_device) != self._device.dlpack):
+        versioned = max_version is not None and _integers("max_version", max_version) >= (1,)
+        moved = dl_device is not None and _integers("dl_device", dl_device) != self._device.dlpack
+        if moved or (copy is not None and flag("copy", copy)):
             raise BufferError("a DeviceBuffer is exported only as it is; use dnn.copy or to_host")
-        if stream != -1:
-            self._runner().make_wait(stream)
+        number = None if stream is None else integer("stream", stream, -1)
+        if number != -1:
+            self._runner().make_wait(number)
         memory.mark_exported()
-        versioned = max_version is not None and max_version[0] >= 1
         return export_capsule(self._address, self._tensor, self._device.dlpack, memory, versioned)
 
     @property
@@ -217,6 +229,12 @@ class DeviceBuffer(View):
             "strides": None if tensor.is_in("channels_first") else self.strides,
             "stream": self._runner().queue.stream or 1,
         }
+
+
+def _integers(name: str, value: Any) -> Shape:
+    if not is_sequence(value):
+        raise TypeError(f"{name} must be a tuple of integers, not {type(value).__name__}")
+    return tuple(integer(name, each) for each in value)
 
 
 _spares: dict[Device, Runner] = {}

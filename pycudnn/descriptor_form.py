@@ -118,7 +118,14 @@ class DescriptorForm(ActivationOperations):
         accumulate: bool = False,
     ) -> Array: ...
     def Forward(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Array:
-        """Convolves x with w, or applies `op` to x. A long form fills y, or adds to it."""
+        """Convolves x with w, or applies `op` to x. A long form fills y, or adds to it.
+
+        The short forms are `(x, w, conv)` and `(op, x)`. The long ones are
+        `(x_desc, x, w_desc, w, conv, y_desc, y)` and `(op, x_desc, x, y_desc, y)`.
+
+        >>> dnn.Forward(np.ones((8, 3, 32, 32)), np.ones((16, 3, 5, 5))).shape
+        (8, 16, 28, 28)
+        """
         if arguments and type(arguments[0]) in _LAYERS and conv is None:
             op = arguments[0]
             (x, y), beta = _layer_operands("Forward", arguments, ("x", "y"), accumulate)
@@ -175,7 +182,11 @@ class DescriptorForm(ActivationOperations):
         accumulate: bool = False,
     ) -> Array: ...
     def BackwardData(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Array:
-        """The gradient for x. The long form fills dx, or adds to it, and returns it."""
+        """The gradient for x. The long form fills dx, or adds to it, and returns it.
+
+        The short form is `(w, dy, x_shape, conv)`, and the long one is
+        `(w_desc, w, dy_desc, dy, conv, dx_desc, dx)`.
+        """
         return self._gradient("BackwardData", ("w", "x"), arguments, conv, accumulate)
 
     @overload
@@ -196,7 +207,11 @@ class DescriptorForm(ActivationOperations):
         accumulate: bool = False,
     ) -> Array: ...
     def BackwardFilter(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Array:
-        """The gradient for w. The long form fills dw, or adds to it, and returns it."""
+        """The gradient for w. The long form fills dw, or adds to it, and returns it.
+
+        The short form is `(x, dy, w_shape, conv)`, and the long one is
+        `(x_desc, x, dy_desc, dy, conv, dw_desc, dw)`.
+        """
         return self._gradient("BackwardFilter", ("x", "w"), arguments, conv, accumulate)
 
     def _gradient(

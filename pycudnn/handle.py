@@ -9,6 +9,7 @@ from pycudnn._ffi.owner import release_queued
 from pycudnn.buffer import DeviceBuffer
 from pycudnn.descriptor_form import DescriptorForm
 from pycudnn.device import DeviceName, open_device
+from pycudnn.device.cpu import CPU
 from pycudnn.device.host import array_at
 from pycudnn.device.pool import size_class
 from pycudnn.device.streams import StreamLike
@@ -32,7 +33,7 @@ from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
 from pycudnn.problems.options import Ints, choice, flag, integer
 from pycudnn.problems.plan import Settings
-from pycudnn.problems.tensor import Layout, within_limits
+from pycudnn.problems.tensor import Layout, within_limits, within_memory
 from pycudnn.runner import choosing
 from pycudnn.runner.choosing import Candidate
 from pycudnn.runner.graph import Graph
@@ -119,6 +120,7 @@ class Cudnn(
 
     @property
     def device(self) -> DeviceName:
+        """The GPU's number, or "cpu"."""
         return self._runner.queue.device.name
 
     @property
@@ -134,14 +136,19 @@ class Cudnn(
     def to_device(
         self, array: Array, *, dtype: Any = None, layout: Layout | None = None
     ) -> DeviceBuffer:
-        """A dense copy of any array. By default it keeps the dtype, and the order of the axes."""
+        """A dense copy of any array. By default it keeps the dtype, and the order of the axes.
+
+        >>> dnn.to_device(np.ones((1, 3, 4, 4)), dtype="float16", layout="channels_last")
+        DeviceBuffer(shape=(1, 3, 4, 4), dtype=float16, layout='channels_last', device='cpu')
+        """
         buffer: DeviceBuffer = self._run(TO_DEVICE, (array, None), (dtype_option(dtype), layout))
         return buffer
 
     def empty(self, shape: Ints, dtype: Any, *, layout: Layout | None = None) -> DeviceBuffer:
         """A buffer whose values are not set."""
-        tensor = within_limits(new_tensor(shape, dtype, layout), "the buffer")
         runner, buffer = self._runner, object.__new__(DeviceBuffer)
+        tensor = within_limits(new_tensor(shape, dtype, layout), "empty: the buffer")
+        within_memory(tensor, "empty: the buffer", runner.queue.device.total_memory)
         with runner.selected():
             block = runner.block(size_class(tensor.nbytes))
         buffer._fill(block.address, tensor, block, runner.queue.device, runner)
@@ -159,7 +166,8 @@ class Cudnn(
 
         Pinning is slow and takes memory from the system, so make a few and reuse them.
         """
-        tensor = within_limits(new_tensor(shape, dtype, layout), "the array")
+        tensor = within_limits(new_tensor(shape, dtype, layout), "pinned_empty: the array")
+        within_memory(tensor, "pinned_empty: the array", CPU.total_memory)
         numpy_dtype(tensor.dtype)
         with self._runner.selected():
             release_queued()
@@ -179,11 +187,16 @@ class Cudnn(
     def capture(self) -> Graph:
         """Records calls on device arrays, to be replayed by `graph.launch()`.
 
+        >>> x, w = dnn.to_device([1.0, 2.0, 3.0]), dnn.to_device([1.0, 1.0])
         >>> with dnn.capture() as graph:
         ...     y = dnn.conv(x, w)
+        >>> _ = x.copy_from([10.0, 20.0, 30.0])
         >>> graph.launch()
+        >>> y.to_host()
+        array([30., 50.])
         """
-        return Graph(self._runner)
+        with self._runner.selected():
+            return Graph(self._runner)
 
     def candidates(self, plan: PlanInfo | None = None) -> list[Candidate]:
         """Times the ways to run a convolution or matmul, on scratch memory. The fastest is first.

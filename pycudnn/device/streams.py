@@ -5,6 +5,7 @@ from typing import NoReturn, Protocol, Self
 from pycudnn._ffi.owner import Owned, release_backlog
 from pycudnn.device import DeviceName, open_device
 from pycudnn.device.base import Device
+from pycudnn.problems.messages import naming
 from pycudnn.problems.options import flag, integer
 
 
@@ -23,6 +24,7 @@ class _Resource:
 
     @property
     def device(self) -> DeviceName:
+        """The GPU's number, or "cpu"."""
         return self._device.name
 
     def _open(self) -> Owned:
@@ -49,7 +51,14 @@ class _Resource:
 
 
 class Event(_Resource):
-    """A point in a stream's work. With `timing=True`, two of them measure GPU time."""
+    """A point in a stream's work. With `timing=True`, two of them measure GPU time.
+
+    >>> from pycudnn import Event
+    >>> start = Event(dnn.device, timing=True).record(dnn.stream)
+    >>> end = Event(dnn.device, timing=True).record(dnn.stream)
+    >>> end.seconds_since(start) >= 0
+    True
+    """
 
     def __init__(self, device: DeviceName = 0, *, timing: bool = False) -> None:
         self._device = open_device(device)
@@ -76,10 +85,11 @@ class Event(_Resource):
         """Waits for both events, and gives the time from `start` to this one."""
         if not isinstance(start, Event):
             raise TypeError(f"start must be an Event, not {type(start).__name__}")
-        for event in (start, self):
-            if not (event._timing and event._recorded and event._device is self._device):
-                raise ValueError("both events need timing=True, one device, and to be recorded")
-            event.synchronize()
+        with naming("seconds_since"):
+            for event in (start, self):
+                event.synchronize()
+                if not (event._timing and event._recorded and event._device is self._device):
+                    raise ValueError("both events need timing=True, one device, and to be recorded")
         return self._device.seconds_between(start._open().value, self._open().value)
 
 
@@ -102,8 +112,11 @@ class Stream(_Resource):
 
     def wait(self, other: Event | StreamLike) -> None:
         """Makes later work wait for an event, or for the work that is now on another stream."""
-        event = other if isinstance(other, Event) else Event(self.device).record(other)
-        self._device.wait(int(self), event._open().value)
+        with naming("wait"):
+            event = other if isinstance(other, Event) else Event(self.device).record(other)
+            if event._device.engines != self._device.engines:  # Only GPUs can wait for each other.
+                raise ValueError(f"other is on {event._device}, and the stream on {self._device}")
+            self._device.wait(int(self), event._open().value)
 
     def query(self) -> bool:
         """Whether all its work has ended."""
@@ -121,8 +134,11 @@ def resolve_stream(stream: object, device: Device) -> tuple[int, object]:
             raise ValueError(f"stream is on {stream._device}, but must be on {device}")
         return int(stream), stream._open()
     number = 0 if stream is None else stream
-    if protocol := getattr(stream, "__cuda_stream__", None):
-        number = (protocol() if callable(protocol) else protocol)[1]
+    if not isinstance(stream, type) and (protocol := getattr(stream, "__cuda_stream__", None)):
+        pair = protocol() if callable(protocol) else protocol
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError("stream has a __cuda_stream__ that gives no (version, address)")
+        number = pair[1]
     elif not hasattr(number, "__index__"):
         raise TypeError(
             f"stream must be a Stream, an object with __cuda_stream__, an integer or None, "

@@ -63,6 +63,9 @@ class ActivationOperations(Operations):
 
         `coef` is the ceiling of clipped_relu (6), the scale of elu (1), the slope of leaky_relu
         (0.01) and of hard_sigmoid (1/6), and the sharpness of swish and softplus (1).
+
+        >>> dnn.activation([-2.0, 3.0], "leaky_relu", coef=0.5)
+        array([-1.,  3.])
         """
         scalars = coef_scalars("activation", mode, coef)
         return self._run(ACTIVATION, (x, out), (mode,), alpha, beta, scalars)
@@ -97,7 +100,12 @@ class ActivationOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Array:
-        """Softmax, or its logarithm, over an axis or over several together."""
+        """Softmax, or its logarithm, over an axis or over several together.
+
+        >>> dnn.softmax([[0.0, 0.0], [0.0, -np.inf]])
+        array([[0.5, 0.5],
+               [1. , 0. ]])
+        """
         return self._run(SOFTMAX, (x, out), (axis, log, False), alpha, beta)
 
     def softmax_backward(

@@ -48,5 +48,9 @@ class CopyOperations(Operations):
 
         By default the result keeps the dtype of x and the order of its axes in memory.
         One step of gradient descent is `dnn.copy(dw, out=w, alpha=-rate, beta=1)`.
+
+        >>> w = np.array([1.0, 2.0])
+        >>> dnn.copy([10.0, 10.0], out=w, alpha=-0.1, beta=1)
+        array([0., 1.])
         """
         return self._run(COPY, (x, out), (dtype_option(dtype), layout), alpha, beta)

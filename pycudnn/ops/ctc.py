@@ -26,6 +26,16 @@ CTC_LOSS = Operation(
 )
 
 
+def _sizes(array: Array, rank: int) -> Sequence[int]:
+    """An array's shape. What has none of this rank sets no limits, and the runner refuses it."""
+    try:
+        shape = np.shape(array) if isinstance(array, list | tuple) else getattr(array, "shape", ())
+    except ValueError:
+        shape = ()
+    fits = isinstance(shape, tuple) and len(shape) == rank and (rank == 2 or all(shape))
+    return shape if fits else (INT_LIMIT - 1,) * rank
+
+
 def _within(name: str, values: NDArray[Any], most: int) -> NDArray[np.int32]:
     if (wrong := np.argwhere((values < 0) | (values > most))).size:
         place = ", ".join(map(str, wrong[0]))
@@ -97,13 +107,14 @@ class CtcOperations(Operations):
         Returns:
             The loss (batch,), in float32 for a half type, and the gradient of its sum, or None
             with `gradient=False`. A label with no alignment has infinity, and a gradient of zero.
+
+        >>> loss, dx = dnn.ctc_loss(np.zeros((5, 2, 4)), [[1, 2], [3]])
+        >>> loss.shape, dx.shape
+        ((2,), (5, 2, 4))
         """
-        shape: Any = np.shape(x) if isinstance(x, list | tuple) else getattr(x, "shape", ())
-        # An x of another rank is refused by the runner.
-        steps, _, classes = shape if len(shape) == 3 and all(shape) else (INT_LIMIT - 1,) * 3
+        steps, _, classes = _sizes(x, 3)
         if on_device(labels):
-            width = (*getattr(labels, "shape", ()), INT_LIMIT - 1, INT_LIMIT - 1)[1]
-            label_lengths = _counts("label_lengths", label_lengths, width)
+            label_lengths = _counts("label_lengths", label_lengths, _sizes(labels, 2)[1])
         else:
             blank = integer("ctc_loss: blank", blank, 0, classes)
             labels, label_lengths = _padded(_rows(labels, label_lengths), classes, blank)

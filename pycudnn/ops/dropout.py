@@ -78,6 +78,10 @@ class DropoutOperations(Operations):
 
         Returns:
             y, and a bool mask of the elements that were kept.
+
+        >>> y, mask = dnn.dropout(np.ones(100), 0.5, dnn.dropout_state(0))
+        >>> np.array_equal(y, 2 * mask)
+        True
         """
         operands = (x, *several(DROPOUT.name, out, 2), state)
         y, mask = self._run(DROPOUT, operands, (), 1.0, 0.0, _scalars(DROPOUT, rate))

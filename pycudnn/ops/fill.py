@@ -55,6 +55,10 @@ class FillOperations(Operations):
         """Adds an axis of length `depth`, which is `on` at each index and `off` elsewhere.
 
         A negative index counts from the end. One that is out of range is `off` everywhere.
+
+        >>> dnn.one_hot([0, 2], 3, dtype="int64")
+        array([[1, 0, 0],
+               [0, 0, 1]])
         """
         on_kind, on_halves = element("one_hot", "on", on)
         off_kind, off_halves = element("one_hot", "off", off)

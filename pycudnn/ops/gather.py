@@ -56,6 +56,9 @@ class GatherOperations(Operations):
 
         A negative index counts from the end. One that is out of range reads nothing, and gives
         NaN, the lowest signed integer, the highest unsigned one, or True.
+
+        >>> dnn.gather([10.0, 20.0, 30.0], [0, -1, 7])
+        array([10., 30., nan])
         """
         return self._run(GATHER, (x, indices, out), (axis, False), alpha, beta)
 

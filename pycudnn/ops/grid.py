@@ -70,7 +70,7 @@ class GridOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Array:
-        """The gradient for theta."""
+        """The gradient for theta, (N, 2, 3) or (N, 3, 4), from that of the grid."""
         return self._run(AFFINE_GRID_BACKWARD, (dgrid, out), (align_corners,), alpha, beta)
 
     def grid_sample(
@@ -89,6 +89,10 @@ class GridOperations(Operations):
 
         A point is (x, y) or (x, y, z), with the last axis first. -1 and 1 are the outer edges of
         the corner pixels, or with `align_corners` their centres.
+
+        >>> mirror = dnn.affine_grid([[[-1, 0, 0], [0, 1, 0]]], (1, 2))
+        >>> dnn.grid_sample([[[[1.0, 2.0]]]], mirror)
+        array([[[[2., 1.]]]])
         """
         return self._run(GRID_SAMPLE, (x, grid, out), (mode, padding, align_corners), alpha, beta)
 
@@ -103,7 +107,7 @@ class GridOperations(Operations):
         align_corners: bool = False,
         out: tuple[Array, Array] | None = None,
     ) -> tuple[Array, Array]:
-        """The gradients of `grid_sample`: dx and dgrid."""
+        """dx and dgrid, shaped like x and grid, from dy (N, C, *size)."""
         operands = (x, grid, dy, *several(GRID_SAMPLE_BACKWARD.name, out, 2))
         dx, dgrid = self._run(GRID_SAMPLE_BACKWARD, operands, (mode, padding, align_corners))
         return dx, dgrid

@@ -6,10 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pycudnn.device.view import View
+from pycudnn.problems.messages import brief
 from pycudnn.runner.operands import host_array
 
 _DLPACK_HOSTS = (1, 3)
 """Plain and pinned memory."""
+_MOST = 2**24
+"""Each is looked at in Python, and a range or a broadcast array can be of any length."""
 
 
 def on_device(value: Any) -> bool:
@@ -21,11 +24,18 @@ def on_device(value: Any) -> bool:
 def host_integers(name: str, value: Any, rank: int = 1) -> NDArray[Any]:
     if on_device(value):
         raise TypeError(f"{name} is on a device, but must be integers on the host")
+    too_many = ValueError(f"{name} has more entries than the limit of 2**24")
+    if isinstance(value, range) and value[_MOST:]:
+        raise too_many
     try:
-        array = np.asarray(value) if isinstance(value, list | tuple | range) else None
-        array = host_array(value, False) if array is None else array
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be a list or an array of integers: {error}") from None
+        listed = isinstance(value, list | tuple | range)
+        array = np.asarray(value) if listed else host_array(value, False)
+    except (MemoryError, TypeError, ValueError):
+        raise TypeError(
+            f"{name} is {brief(value)}, but must be a list or a plain array of integers"
+        ) from None
+    if max(array.size, *array.shape, 0) > _MOST:
+        raise too_many
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{name} is {array.dtype}, but must be integers")
     if array.ndim != rank:

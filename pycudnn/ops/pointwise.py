@@ -60,8 +60,11 @@ class PointwiseOperations(Operations):
         Arrays share one dtype, apart from the condition of "where" and an integer exponent of
         "pow". A number takes their dtype, and its value is passed at launch.
 
+        >>> x = np.array([-2.0, 3.0])
         >>> dnn.pointwise("pow", x, 2)
+        array([4., 9.])
         >>> dnn.pointwise("where", dnn.pointwise("less", x, 0), 0, x)
+        array([0., 3.])
         """
         arrays, kinds, scalars = split_scalars("pointwise", operands)
         operation = _WHERE if isinstance(op, str) and op == "where" else FORWARD

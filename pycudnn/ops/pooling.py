@@ -55,6 +55,11 @@ class PoolingOperations(Operations):
             count_padding: an average also divides by the padding, though never by that overhang.
             return_indices: gives (y, indices). An index is int64, and counts through the pooled
                 axes in C order. The first extreme wins a tie, and the first NaN beats all.
+
+        >>> dnn.pool(np.ones((8, 3, 32, 32)), 2).shape
+        (8, 3, 16, 16)
+        >>> dnn.pool([1.0, 3.0, 8.0, 2.0], 2, mode="avg")
+        array([2., 5.])
         """
         options = (window, mode, stride, padding, dilation, ceil_mode, count_padding)
         if return_indices is False or not flag("pool: return_indices", return_indices):

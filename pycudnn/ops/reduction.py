@@ -46,6 +46,9 @@ class ReductionOperations(Operations):
         `dtype` may be a wider float than x, which is then also what it accumulates in. Integers
         and bools have sum, prod, min and max as in NumPy. argmin and argmax give int64: the first
         extreme or NaN, counted through the reduced axes in C order.
+
+        >>> dnn.reduce([[3.0, 4.0], [6.0, 8.0]], "norm2", 1)
+        array([ 5., 10.])
         """
         return self._run(REDUCE, (x, out), (op, axis, keepdims, dtype_option(dtype)), alpha, beta)
 

@@ -48,6 +48,9 @@ class RemapOperations(Operations):
             padding: an int for every axis; or for each of the trailing axes an int or a
                 (before, after) pair. A negative amount crops, before anything is padded.
             value: what the mode "constant" pads with.
+
+        >>> dnn.pad([1, 2, 3], [(2, -1)], mode="edge")
+        array([1, 1, 1, 2])
         """
         kind, halves = element("pad", "value", value)
         return self._run(PAD, (x, out), (padding, mode, kind), alpha, beta, halves)
@@ -98,6 +101,9 @@ class RemapOperations(Operations):
             region: for "tf_crop_and_resize", (start, end) of each trailing axis, where 0 is its
                 first element and 1 its last.
             value: what a sample of the region gets if it lies outside x.
+
+        >>> dnn.resize([0.0, 4.0], 5, mode="linear", coordinates="align_corners")
+        array([0., 1., 2., 3., 4.])
         """
         kind, halves = element("resize", "value", value)
         options = (kind, size, scale, mode, coordinates, rounding, region)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 from pycudnn.engines.classic import rnn as classic
@@ -10,6 +10,7 @@ from pycudnn.engines.reference import rnn as reference
 from pycudnn.ops.base import Array, Operations, several
 from pycudnn.ops.copy import COPY_FROM, TO_DEVICE, ZEROS
 from pycudnn.ops.host_integers import host_integers
+from pycudnn.problems.messages import naming
 from pycudnn.problems.options import expect_shape, float_dtype, scalar
 from pycudnn.problems.rnn import (
     OpaqueSizes,
@@ -76,6 +77,12 @@ STATE = Operation(
 )
 
 
+@lru_cache(maxsize=256)
+def _upload(name: str) -> Operation:
+    """`to_device`, whose errors name one of the parameters of `rnn_weights`."""
+    return replace(TO_DEVICE, name="rnn_weights", inputs=(name,))
+
+
 def _options(
     method: str, descriptor: object, lengths: object
 ) -> tuple[tuple[Any, ...], list[int] | None]:
@@ -123,6 +130,12 @@ class RnnOperations(Operations):
         Returns:
             y (steps, batch, directions * hidden_size), which is zero past each sequence's end, and
             the last states h and c. Only an LSTM has a c; otherwise it is None.
+
+        >>> from pycudnn import RnnDescriptor
+        >>> lstm = RnnDescriptor("lstm", 3, 8, layers=2)
+        >>> y, h, c = dnn.rnn(np.ones((5, 4, 3)), np.zeros(lstm.weight_size), lstm)
+        >>> y.shape, h.shape
+        ((5, 4, 8), (2, 4, 8))
         """
         operands = (x, w, h0, c0, *several(RNN.name, out, 3), None, None)
         y, h, c, _ = self._run(RNN, operands, (*_options(RNN.name, descriptor, lengths), 0.0))
@@ -199,11 +212,13 @@ class RnnOperations(Operations):
                 raise ValueError(
                     f"rnn_weights: parameters {fault} {name}, which {descriptor} {has}"
                 )
-        parts = {n: self._run(TO_DEVICE, (parameters[n], None), (None, None)) for n in shapes}
+        parts = {n: self._run(_upload(n), (parameters[n], None), (None, None)) for n in shapes}
         tensors = {name: part._tensor for name, part in parts.items()}
         for name, tensor in tensors.items():
             expect_shape(f"rnn_weights: {name}", tensor, shapes[name], f"for {descriptor}")
-        w = self._run(ZEROS, (None, None), (descriptor.weight_size, float_dtype(**tensors), None))
+        with naming("rnn_weights"):
+            dtype = float_dtype(**tensors)
+        w = self._run(ZEROS, (None, None), (descriptor.weight_size, dtype, None))
         for name, view in descriptor.views(w).items():
             self._run(COPY_FROM, (parts[name], view), (None, None))
         return w

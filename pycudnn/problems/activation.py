@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from pycudnn.problems.messages import brief
 from pycudnn.problems.options import choice, expect_shape, float_dtype, real
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.tensor import Tensor
@@ -54,7 +55,7 @@ def coef_scalars(method: str, mode: object, coef: object) -> tuple[float]:
     if coef is None:
         return _DEFAULT_SCALARS[name]
     if name not in _DEFAULT_COEF:
-        raise ValueError(f"{method}: coef is {coef!r}, but {name} has no coefficient")
+        raise ValueError(f"{method}: coef is {brief(coef)}, but {name} has no coefficient")
     value = real(f"{method}: coef", coef)
     if value != value or (value <= 0 and name in ("clipped_relu", "softplus")):
         raise ValueError(f"{method}: coef is {value}, but {name} needs a positive number")

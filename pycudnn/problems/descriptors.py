@@ -7,6 +7,7 @@ from pycudnn.problems import convolution
 from pycudnn.problems.convolution import ConvolutionMode
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import ITEMSIZE, dtype_name, public_dtype
+from pycudnn.problems.messages import naming
 from pycudnn.problems.options import Ints, Padding, Pairs, expect_one_rank, shape_option
 from pycudnn.problems.tensor import Layout, Shape, Tensor, within_limits
 
@@ -14,7 +15,7 @@ from pycudnn.problems.tensor import Layout, Shape, Tensor, within_limits
 def _tensor_like(array: Any) -> Tensor:
     """Reads the attributes that NumPy, CuPy, JAX, PyTorch and pycudnn arrays have."""
     if not hasattr(array, "shape") or not hasattr(array, "dtype"):
-        raise TypeError(f"like needs an array with a shape and a dtype, not {type(array).__name__}")
+        raise TypeError(f"expected an array with a shape and a dtype, not {type(array).__name__}")
     shape, dtype = shape_option("shape", array.shape), dtype_name(array.dtype)
     if isinstance(strides := getattr(array, "strides", None), tuple):
         return Tensor(shape, tuple(step // ITEMSIZE[dtype] for step in strides), dtype)
@@ -31,14 +32,17 @@ class ArrayDescriptor:
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis, in the same order for every layout."""
         return self._tensor.shape
 
     @property
     def dtype(self) -> Any:
+        """A NumPy dtype. Without ml_dtypes, bfloat16 is the string "bfloat16"."""
         return public_dtype(self._tensor.dtype)
 
     @property
     def element_strides(self) -> Shape:
+        """The step along each axis, in elements as in cuDNN, and not in bytes."""
         return self._tensor.strides
 
     @property
@@ -81,20 +85,21 @@ class TensorDescriptor(ArrayDescriptor):
             if layout != "channels_first":
                 raise ValueError("give either layout or element_strides, not both")
             tensor = Tensor(tensor.shape, strides, tensor.dtype)
-        super().__init__(within_limits(tensor, "the descriptor"))
+        super().__init__(within_limits(tensor, "a descriptor of that shape"))
 
     @classmethod
     def like(cls, array: object) -> Self:
         """Describes an array. An axis that runs backwards is described as running forwards."""
-        tensor = _tensor_like(array)
-        return cls(tensor.shape, tensor.dtype, element_strides=tuple(map(abs, tensor.strides)))
+        with naming("like"):
+            tensor = _tensor_like(array)
+            return cls(tensor.shape, tensor.dtype, element_strides=tuple(map(abs, tensor.strides)))
 
 
 class FilterDescriptor(ArrayDescriptor):
     """The shape (K, C/groups, *spatial), dtype and memory layout of a filter."""
 
     def __init__(self, shape: Ints, dtype: Any, *, layout: Layout = "channels_first") -> None:
-        tensor = within_limits(new_tensor(shape, dtype, layout), "the descriptor")
+        tensor = within_limits(new_tensor(shape, dtype, layout), "a descriptor of that shape")
         if not 1 <= tensor.rank <= 5:
             raise ValueError(f"shape is {tensor.shape}, but a filter has one to five axes")
         super().__init__(tensor)
@@ -102,8 +107,9 @@ class FilterDescriptor(ArrayDescriptor):
     @classmethod
     def like(cls, array: object) -> Self:
         """Describes an array, in the layout nearest to its own."""
-        tensor = _tensor_like(array)
-        return cls(tensor.shape, tensor.dtype, layout=tensor.layout or "channels_first")
+        with naming("like"):
+            tensor = _tensor_like(array)
+            return cls(tensor.shape, tensor.dtype, layout=tensor.layout or "channels_first")
 
 
 def expect_descriptor(name: str, descriptor: object) -> Tensor:
@@ -115,7 +121,14 @@ def expect_descriptor(name: str, descriptor: object) -> Tensor:
 
 @dataclass(frozen=True, init=False)
 class ConvolutionDescriptor:
-    """The options of a convolution, as `Cudnn.conv` takes them."""
+    """The options of a convolution, as `Cudnn.conv` takes them.
+
+    >>> from pycudnn import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
+    >>> x = TensorDescriptor((8, 3, 32, 32), "float32")
+    >>> w = FilterDescriptor((16, 3, 3, 3), "float32")
+    >>> ConvolutionDescriptor(stride=2, padding=1).output(x, w).shape
+    (8, 16, 16, 16)
+    """
 
     stride: int | Shape
     padding: int | str | Pairs
@@ -140,6 +153,7 @@ class ConvolutionDescriptor:
     def output(self, x_desc: TensorDescriptor, w_desc: FilterDescriptor) -> TensorDescriptor:
         """Describes the result of `Forward`, which follows the layout of x."""
         x, w = expect_descriptor("x_desc", x_desc), expect_descriptor("w_desc", w_desc)
-        problem = convolution.check_forward(x, w, None, None, *self._options, None)
-        y = problem.output.reshaped(problem.shown_shapes[0])
-        return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)
+        with naming("output"):
+            problem = convolution.check_forward(x, w, None, None, *self._options, None)
+            y = problem.output.reshaped(problem.shown_shapes[0])
+            return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)

@@ -1,10 +1,11 @@
 """Element types. Inside pycudnn a dtype is its name, so bfloat16 needs no NumPy support."""
 
-from collections.abc import Hashable
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
+
+from pycudnn.problems.messages import brief
 
 HALVES = ("float16", "bfloat16")
 FLOATS = (*HALVES, "float32", "float64")
@@ -12,16 +13,17 @@ INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32
 ITEMSIZE = {"bfloat16": 2} | {
     name: np.dtype(name).itemsize for name in (*FLOATS, *INTEGERS, "bool") if name != "bfloat16"
 }
+_SPELLINGS = (str, type, np.dtype)
 
 
 def dtype_name(dtype: object, argument: str = "dtype") -> str:
     """The name of a dtype given as NumPy, ml_dtypes, PyTorch or JAX spell it."""
-    name = str(dtype).removeprefix("torch.")
-    if name not in ITEMSIZE and dtype is not None:
+    name = (str(dtype) if isinstance(dtype, _SPELLINGS) else brief(dtype)).removeprefix("torch.")
+    if name not in ITEMSIZE and isinstance(dtype, _SPELLINGS):
         try:
-            name = np.dtype(dtype).name  # type: ignore[call-overload]
-        except (TypeError, ValueError):
-            name = repr(dtype)
+            name = np.dtype(dtype).name
+        except (SyntaxError, TypeError, ValueError):  # NumPy parses a string with a comma.
+            name = brief(dtype)
     if name not in ITEMSIZE:
         raise TypeError(f"{argument} is {name}, but must be a float, integer or bool type")
     return name
@@ -34,7 +36,7 @@ def dtype_option(dtype: Any) -> str | None:
     """A `dtype=` argument as a name that can be part of a plan's key. None stays None."""
     if dtype is None:
         return None
-    return _known_dtype_name(dtype) if isinstance(dtype, Hashable) else dtype_name(dtype)
+    return _known_dtype_name(dtype) if isinstance(dtype, _SPELLINGS) else dtype_name(dtype)
 
 
 @cache

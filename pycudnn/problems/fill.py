@@ -7,6 +7,7 @@ import numpy as np
 
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import FLOATS, INTEGERS, dtype_name
+from pycudnn.problems.messages import brief
 from pycudnn.problems.options import axis_option, integer
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.pointwise import split_scalars
@@ -26,7 +27,7 @@ def element(method: str, name: str, value: Any) -> tuple[str, tuple[float, ...]]
         value = value[()]
     _, (kind,), halves = split_scalars(method, (value,))
     if kind is None:
-        raise TypeError(f"{method}: {name} must be a real number on the host, not {value!r}")
+        raise TypeError(f"{method}: {name} must be a real number on the host, not {brief(value)}")
     return "bool" if kind == "7" and value < 2 else kind, halves
 
 

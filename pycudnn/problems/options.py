@@ -8,7 +8,8 @@ from typing import Any, Literal, TypeVar, get_args
 import numpy as np
 
 from pycudnn.problems.dtypes import FLOATS
-from pycudnn.problems.tensor import Layout, Shape, Tensor
+from pycudnn.problems.messages import brief
+from pycudnn.problems.tensor import MAX_RANK, Layout, Shape, Tensor
 
 T = TypeVar("T")
 
@@ -19,6 +20,8 @@ Pairs = tuple[tuple[int, int], ...]
 
 INT_LIMIT = 2**31
 """cuDNN counts elements, strides and padding in 32 bits."""
+MOST_ENTRIES = 64
+"""No option has this many. A broadcast array may have more than could ever be looked at."""
 
 
 def integer(name: str, value: Any, least: int | None = None, below: int | None = None) -> int:
@@ -27,7 +30,9 @@ def integer(name: str, value: Any, least: int | None = None, below: int | None =
             raise TypeError
         number = operator.index(value)
     except TypeError:
-        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+        raise TypeError(f"{name} must be an integer, not {brief(value)}") from None
+    if number.bit_length() > 128:
+        raise ValueError(f"{name} has {number.bit_length()} bits, which is beyond every limit")
     if least is not None and number < least:
         raise ValueError(f"{name} is {number}, but must be at least {least}")
     if below is not None and number >= below:
@@ -42,7 +47,7 @@ def real(name: str, value: Any) -> float:
         and (value.dtype.kind in "iuf" or value.dtype.name in FLOATS)
     )
     if not numeric or isinstance(value, bool):
-        raise TypeError(f"{name} must be a real number on the host, not {value!r}")
+        raise TypeError(f"{name} must be a real number on the host, not {brief(value)}")
     try:
         return float(value)
     except OverflowError:
@@ -65,7 +70,7 @@ def scalar(
 
 def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
+        raise TypeError(f"{name} must be True or False, not {brief(value)}")
     return bool(value)
 
 
@@ -75,11 +80,13 @@ def choice(name: str, value: object, choices: Collection[T]) -> T:
             if candidate == value:
                 return candidate
     kind = ValueError if isinstance(value, str) else TypeError
-    raise kind(f"{name} is {value!r}, but must be one of {', '.join(map(repr, choices))}")
+    raise kind(f"{name} is {brief(value)}, but must be one of {', '.join(map(repr, choices))}")
 
 
 def is_sequence(value: object) -> bool:
-    return isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0 and max(value.size, len(value)) <= MOST_ENTRIES
+    return isinstance(value, tuple | list) and len(value) <= MOST_ENTRIES
 
 
 def integers(name: str, value: Any, least: int) -> int | Shape:
@@ -98,13 +105,16 @@ def per_axis(name: str, value: T | tuple[T, ...], rank: int) -> tuple[T, ...]:
 
 
 def shape_option(name: str, value: Any) -> Shape:
-    return tuple(integer(name, size, 0) for size in (value if is_sequence(value) else [value]))
+    shape = tuple(integer(name, size, 0) for size in (value if is_sequence(value) else [value]))
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"{name} has rank {len(shape)}, and the limit is {MAX_RANK}")
+    return shape
 
 
-def axis_option(value: Any, rank: int) -> int:
-    axis = integer("axis", value)
+def axis_option(value: Any, rank: int, name: str = "axis") -> int:
+    axis = integer(name, value)
     if not -rank <= axis < rank:
-        raise ValueError(f"axis is {axis}, which is out of range for rank {rank}")
+        raise ValueError(f"{name} is {axis}, which is out of range for rank {rank}")
     return axis % rank
 
 
@@ -137,12 +147,21 @@ def padding_option(value: Any) -> int | str | Pairs:
         return integer("padding", value, 0, INT_LIMIT)
     sides = [integers("padding", each, 0) for each in value]
     if any(isinstance(each, tuple) and len(each) != 2 for each in sides):
-        raise ValueError(f"padding is {value!r}, but each axis takes an int or (before, after)")
+        raise ValueError(
+            f"padding is {brief(value)}, but each axis takes an int or (before, after)"
+        )
     return tuple((s[0], s[1]) if isinstance(s, tuple) else (s, s) for s in sides)
 
 
 def padding_pairs(padding: int | str | Pairs, sizes: Shape, reach: Shape, stride: Shape) -> Pairs:
     """(before, after) for each axis. `reach` is the length that a dilated window covers."""
+    pairs = _amounts(padding, sizes, reach, stride)
+    if any(size < INT_LIMIT <= size + sum(pair) for size, pair in zip(sizes, pairs)):
+        raise ValueError(f"padding is {pairs}, which takes {sizes} past the limit of 2**31 - 1")
+    return pairs
+
+
+def _amounts(padding: int | str | Pairs, sizes: Shape, reach: Shape, stride: Shape) -> Pairs:
     if padding == "same":
         totals = [max((-(-n // s) - 1) * s + r - n, 0) for n, r, s in zip(sizes, reach, stride)]
         return tuple((total // 2, total - total // 2) for total in totals)

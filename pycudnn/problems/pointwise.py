@@ -96,7 +96,7 @@ def split_scalars(
         raise TypeError(f"{method}: {len(operands)} operands were given, and the most is 3")
     arrays, kinds, halves = list(operands), list[str | None](), list[float]()
     for place, value in enumerate(operands):
-        if isinstance(value, np.generic):
+        if isinstance(value, np.generic) and value.dtype.kind not in "mM":
             value = value.item()
         if isinstance(value, int) and -(2**63) <= value < 2**64:
             bits = next(n for n in (7, 8, 15, 16, 31, 32, 63, 64) if max(value, ~value) >> n == 0)

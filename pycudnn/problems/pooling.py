@@ -1,16 +1,21 @@
 """The shapes and options of pooling. The pooled axes are the last ones of its tensors."""
 
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any, Literal, NamedTuple, get_args
 
 from pycudnn.problems import options
 from pycudnn.problems.descriptors import TensorDescriptor, expect_descriptor
+from pycudnn.problems.messages import naming
 from pycudnn.problems.options import Ints, Padding, Pairs, expect_shape, float_dtype, per_axis
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
 PoolMode = Literal["max", "min", "avg"]
 Window = Ints | Literal["global"]
+
+MOST_IDLE_TAPS = 2**16
+"""Engines visit every tap, so a window that dwarfs its input is limited."""
 
 
 class PoolAxis(NamedTuple):
@@ -92,8 +97,9 @@ class PoolingDescriptor:
 
     def output(self, x_desc: TensorDescriptor) -> TensorDescriptor:
         """Describes the result of `Forward`, which follows the layout of x."""
-        y = check_forward(expect_descriptor("x_desc", x_desc), *self._options).output
-        return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)
+        with naming("output"):
+            y = check_forward(expect_descriptor("x_desc", x_desc), *self._options).output
+            return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)
 
 
 def _pooled_rank(x: Tensor, window: object) -> int:
@@ -117,6 +123,11 @@ def _pooling(x: Tensor, window: Any, *given: Any) -> tuple[Pooling, Shape]:
     taps = sizes if pool.window == "global" else per_axis("window", pool.window, rank)
     if 0 in sizes:
         raise ValueError(f"x is {x.shape}, and a pooled axis cannot be empty")
+    if prod(taps) > max(MOST_IDLE_TAPS, 8 * prod(sizes)):
+        raise ValueError(
+            f"window is {taps}, and x is only {x.shape}. The limit is 2**16 taps, "
+            "or 8 for each element of the pooled axes if that is more"
+        )
     stride = taps if pool.stride is None else per_axis("stride", pool.stride, rank)
     dilation = per_axis("dilation", pool.dilation, rank)
     reach = tuple((k - 1) * gap + 1 for k, gap in zip(taps, dilation))

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from pycudnn.problems.fill import check_element
 from pycudnn.problems.gather import expect_summable
+from pycudnn.problems.messages import brief
 from pycudnn.problems.options import INT_LIMIT, Pairs, choice, integer, is_sequence, shape_option
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.tensor import Shape, Tensor
@@ -65,10 +66,14 @@ def _pairs(padding: Any, rank: int) -> Pairs:
     for entry in padding if is_sequence(padding) else [padding] * rank:
         sides = entry if is_sequence(entry) else (entry, entry)
         if len(sides) != 2:
-            raise ValueError(f"padding is {padding}, but each axis takes an int or (before, after)")
+            raise ValueError(
+                f"padding is {brief(padding)}, but each axis takes an int or (before, after)"
+            )
         pairs.append((integer("padding", sides[0]), integer("padding", sides[1])))
     if len(pairs) > rank:
-        raise ValueError(f"padding is {padding}, which is for more axes than the {rank} there are")
+        raise ValueError(
+            f"padding is {brief(padding)}, which is for more axes than the {rank} there are"
+        )
     return ((0, 0),) * (rank - len(pairs)) + tuple(pairs)
 
 

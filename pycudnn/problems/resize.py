@@ -10,6 +10,7 @@ from math import ceil, floor, inf
 from typing import Any, Literal, NamedTuple, get_args
 
 from pycudnn.problems.fill import check_element
+from pycudnn.problems.messages import brief
 from pycudnn.problems.options import choice, float_dtype, integer, is_sequence, real, shape_option
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.remap import AxisMap, Remap, backward_problem, forward_problem
@@ -64,14 +65,18 @@ def _trailing(name: str, value: Any, rank: int) -> list[Any]:
         return [None] * rank
     if not is_sequence(value) and rank not in (1, 4, 5):
         raise ValueError(
-            f"{name} is {value!r}, which is ambiguous for an x of rank {rank}. "
+            f"{name} is {brief(value)}, which is ambiguous for an x of rank {rank}. "
             "Give a tuple, with an entry for each of the trailing axes to resize"
         )
     entries = list(value) if is_sequence(value) else [value] * max(rank - 2, 1)
     if any(entry is None for entry in entries):
-        raise TypeError(f"{name} is {value}, but must have a value for each axis that it covers")
+        raise TypeError(
+            f"{name} is {brief(value)}, but must have a value for each axis that it covers"
+        )
     if len(entries) > rank:
-        raise ValueError(f"{name} is {value}, which is for more axes than the {rank} there are")
+        raise ValueError(
+            f"{name} is {brief(value)}, which is for more axes than the {rank} there are"
+        )
     return [None] * (rank - len(entries)) + entries
 
 
@@ -80,7 +85,9 @@ def _region(entry: Any) -> tuple[Fraction, Fraction]:
         return Fraction(0), Fraction(1)
     ends = [real("region", end) for end in entry] if is_sequence(entry) else []
     if len(ends) != 2 or not -inf < ends[0] <= ends[1] < inf:
-        raise ValueError(f"region has {entry!r}, but each axis takes (start, end), in rising order")
+        raise ValueError(
+            f"region has {brief(entry)}, but each axis takes (start, end), in rising order"
+        )
     return _fraction(ends[0]), _fraction(ends[1])
 
 

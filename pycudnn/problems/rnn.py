@@ -9,7 +9,15 @@ from functools import cached_property, lru_cache
 from math import prod
 from typing import Any, Literal, NamedTuple, get_args
 
-from pycudnn.problems.options import INT_LIMIT, choice, expect_shape, flag, float_dtype, integer
+from pycudnn.problems.messages import naming
+from pycudnn.problems.options import (
+    INT_LIMIT,
+    choice,
+    expect_shape,
+    flag,
+    float_dtype,
+    integer,
+)
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
@@ -21,6 +29,8 @@ GATES = {
     "tanh": ("hidden",),
     "relu": ("hidden",),
 }
+MOST_LAYERS = 4096
+"""Far more than any network has. Each layer's weights are named and placed one by one."""
 FORWARD = ("x", "w", "h0", "c0", "y", "h", "c", "reserve", "state")
 BACKWARD = (
     *("dy", "dh", "dc", "x", "w", "h0", "c0", "y", "reserve", "state"),
@@ -55,8 +65,9 @@ class RnnDescriptor:
 
     def __post_init__(self) -> None:
         checked: dict[str, object] = {"cell": choice("cell", self.cell, get_args(Cell))}
-        for name in ("input_size", "hidden_size", "layers"):
+        for name in ("input_size", "hidden_size"):
             checked[name] = integer(name, getattr(self, name), 1, INT_LIMIT)
+        checked["layers"] = integer("layers", self.layers, 1, MOST_LAYERS + 1)
         for name in ("bidirectional", "bias"):
             checked[name] = flag(name, getattr(self, name))
         vars(self).update(checked)
@@ -68,10 +79,12 @@ class RnnDescriptor:
 
     @property
     def directions(self) -> int:
+        """2 for a bidirectional network, and otherwise 1."""
         return 1 + self.bidirectional
 
     @property
     def weight_size(self) -> int:
+        """The number of elements in the flat weights, with the biases."""
         hidden, later = self.hidden_size, self.layers - 1
         columns = self.input_size + later * self.directions * hidden
         columns += self.layers * (hidden + 2 * self.bias)
@@ -79,15 +92,16 @@ class RnnDescriptor:
 
     def views(self, w: Any) -> dict[str, Any]:
         """Views of the weights, or of their gradient, with PyTorch's names and shapes."""
-        shape = tuple(getattr(w, "shape", ()))
+        shape = tuple(w.shape) if hasattr(w, "reshape") and not isinstance(w, type) else ()
         if shape != (self.weight_size,):
             given = shape or f"of type {type(w).__name__}"
             raise ValueError(f"w is {given}, but must be an array of {(self.weight_size,)}")
-        return {
-            part.name: w[part.start : part.start + prod(part.shape)].reshape(part.shape)
-            for row in weight_parts(self)
-            for part in row
-        }
+        with naming("w"):
+            return {
+                part.name: w[part.start : part.start + prod(part.shape)].reshape(part.shape)
+                for row in weight_parts(self)
+                for part in row
+            }
 
     def gate(self, w: Any, gate: str, *, layer: int = 0, reverse: bool = False) -> RnnWeights:
         """Views of one gate's part of the weights, or of their gradient."""
@@ -178,6 +192,8 @@ def _check(
         raise ValueError(
             f"x is {x.shape}, but must be (steps, batch, {rnn.input_size}), with a step at least"
         )
+    if max(x.shape) >= INT_LIMIT:
+        raise ValueError(f"x is {x.shape}, and the limit of its steps and batch is 2**31 - 1")
     expect_shape("w", w, (rnn.weight_size,), f"the weight_size of {rnn}")
     h = Tensor.dense((rnn.layers * rnn.directions, x.shape[1], rnn.hidden_size), dtype)
     for name, state in states.items():

@@ -4,6 +4,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+from pycudnn.problems.messages import brief
 from pycudnn.problems.options import axis_option, integer, is_sequence, shape_option
 from pycudnn.problems.tensor import Tensor, within_limits
 
@@ -22,13 +23,14 @@ def reshape(tensor: Tensor, shape: Any) -> Tensor:
             f"no view has the shape {asked} of this buffer ({tensor}). "
             'Pack it first, with dnn.copy(x, layout="channels_first")'
         )
-    return within_limits(view, "the view")
+    return within_limits(view, "a view of that shape")
 
 
 def transpose(tensor: Tensor, axes: Any) -> Tensor:
     if axes is None:
         return tensor.transposed(reversed(range(tensor.rank)))
-    order = [axis_option(axis, tensor.rank) for axis in (axes if is_sequence(axes) else [axes])]
+    named = axes if is_sequence(axes) else [axes]
+    order = [axis_option(axis, tensor.rank, "an entry of axes") for axis in named]
     if sorted(order) != list(range(tensor.rank)):
         raise ValueError(f"axes is {axes}, but must name each of {tensor.rank} axes once")
     return tensor.transposed(order)
@@ -39,7 +41,16 @@ def broadcast(tensor: Tensor, shape: Any) -> Tensor:
     pairs = zip(reversed(tensor.shape), reversed(sizes))
     if len(sizes) < tensor.rank or any(old not in (1, new) for old, new in pairs):
         raise ValueError(f"a buffer of shape {tensor.shape} cannot be broadcast to {sizes}")
-    return within_limits(tensor.broadcast(sizes), "the view")
+    return within_limits(tensor.broadcast(sizes), "a view of that shape")
+
+
+def _taken(size: int, part: slice) -> range:
+    try:
+        return range(size)[part]
+    except TypeError:
+        raise TypeError(f"index has {brief(part)}, but a slice takes integers or None") from None
+    except ValueError:
+        raise ValueError(f"index has {brief(part)}, but a step cannot be 0") from None
 
 
 def index(tensor: Tensor, key: Any) -> tuple[Tensor, int]:
@@ -57,7 +68,7 @@ def index(tensor: Tensor, key: Any) -> tuple[Tensor, int]:
     for part in parts:
         size, stride = (1, 0) if part is None else next(axes)
         if part is None or isinstance(part, slice):
-            taken = range(size)[part or slice(None)]
+            taken = _taken(size, part or slice(None))
             shape.append(len(taken))
             strides.append(stride * taken.step if len(taken) > 1 else stride)
             offset += taken.start * stride if taken else 0
@@ -68,4 +79,4 @@ def index(tensor: Tensor, key: Any) -> tuple[Tensor, int]:
         offset += position % size * stride
     offset *= tensor.itemsize
     view = replace(tensor, shape=tuple(shape), strides=tuple(strides))
-    return within_limits(view, "the view"), offset
+    return within_limits(view, "the view at that index"), offset

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from pycudnn.problems.options import is_sequence
 from pycudnn.runner.prepare import Call
 
 MOST_PLANS = 1024
+_DEEPEST = 6
 
 
 class PlanCache(dict[tuple[Any, ...], Call]):
@@ -23,16 +25,19 @@ class PlanCache(dict[tuple[Any, ...], Call]):
         self[key] = call
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, depth: int = 0) -> Any:
     """Options with NumPy's numbers, and subclasses such as torch.Size, as built-in values.
 
     The key of options is `marshal.dumps` of them. Unlike a tuple it takes lists, and it tells 1
     from 1.0 and from True, so a hit proves that the very same values passed their checks.
     """
-    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.size <= 64):
-        return value.tolist()
+    if isinstance(value, np.generic | np.ndarray) and (not value.ndim or is_sequence(value)):
+        return value if value.dtype.kind in "mMO" else value.tolist()
     if isinstance(value, tuple | list):
-        return (list if isinstance(value, list) else tuple)(map(plain, value))
+        if depth == _DEEPEST:
+            raise ValueError("an option is nested more deeply than any can be, or holds itself")
+        entries = [plain(each, depth + 1) for each in value]
+        return entries if isinstance(value, list) else tuple(entries)
     if isinstance(value, str):
         return str.__str__(value)
     return value.__index__() if isinstance(value, int) and not isinstance(value, bool) else value

@@ -70,7 +70,7 @@ def host_array(value: Any, writing: bool) -> NDArray[Any]:
         shares = True
     except (TypeError, ValueError):
         shares = isinstance(value, np.ndarray) or hasattr(value, "__array_interface__")
-    if not shares and (writing or not hasattr(value, "__array__")):
+    if isinstance(value, type) or (not shares and (writing or not hasattr(value, "__array__"))):
         kind = "a writable array" if writing else "an array"
         raise TypeError(f"it is of type {type(value).__name__}, but must be {kind}")
     if writing and isinstance(value, np.generic | bytes):
@@ -88,13 +88,18 @@ def reader_for(value: object) -> Reader | None:
         if len(_readers) > 256:
             _readers.clear()
             GLANCES.clear()
-        _readers[kind] = None if isinstance(value, np.ndarray | View) else choose_reader(value)
+        _readers[kind] = (
+            None if isinstance(value, np.ndarray | View | type) else choose_reader(value)
+        )
     return _readers.get(kind)
 
 
 def literal_array(value: object, dtype: str | None, floating: bool) -> NDArray[Any]:
     """A list or a Python scalar as an array, of `dtype` if there is one."""
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError("it is a list whose rows differ in length, or nest too deeply") from None
     natural = dtype_name(array.dtype, "it")
     dtype = dtype or ("float64" if floating else natural)
     with np.errstate(all="ignore"):
@@ -115,6 +120,6 @@ def literal_dtype(op: Operation, operands: Sequence[object], stream: int) -> str
             if read := reader_for(value):
                 return read(value, stream)[1].tensor.dtype
             return dtype_name(host_array(value, False).dtype)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, BufferError):
             continue  # It is refused under its own name when its turn comes.
     return None

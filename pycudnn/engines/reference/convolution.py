@@ -10,23 +10,35 @@ from pycudnn.problems.convolution import Convolution, slots
 from pycudnn.problems.plan import Problem
 
 
-def _taps(problem: Problem[Convolution]) -> Iterator[tuple[Any, Any]]:
-    """For each tap, its index into w, and the index of the part of the padded x that it meets."""
+def _taps(problem: Problem[Convolution]) -> Iterator[tuple[Any, Any, Any]]:
+    """For each tap, its index into w, the part of y for which it meets x, and that part of x."""
     geometry = problem.params
-    _, w, y = map(problem.tensor, slots(problem))
+    x, w, y = map(problem.tensor, slots(problem))
+
+    def along(axis: int, tap: int) -> tuple[slice, slice]:
+        step = geometry.stride[axis]
+        shift = tap * geometry.dilation[axis] - geometry.padding[axis][0]
+        first = max(-(shift // step), 0)
+        end = min((x.shape[2 + axis] - 1 - shift) // step + 1, y.shape[2 + axis])
+        if first >= end:
+            return slice(0), slice(0)
+        return slice(first, end), slice(first * step + shift, (end - 1) * step + shift + 1, step)
+
     for tap in np.ndindex(w.shape[2:]):
-        axes = zip(tap, geometry.dilation, geometry.stride, y.shape[2:])
-        met = (slice(t * gap, t * gap + (n - 1) * step + 1, step) for t, gap, step, n in axes)
-        yield (..., *(-1 - t if geometry.flip else t for t in tap)), (..., *met)
+        reached, met = zip(*(along(axis, t) for axis, t in enumerate(tap)))
+        yield (..., *(-1 - t if geometry.flip else t for t in tap)), (..., *reached), (..., *met)
 
 
 @engine
 def plan(problem: Problem[Convolution], first: Array, second: Array, *coef: float) -> Array:
     geometry = problem.params
     x_shape, w_shape, y_shape = (problem.tensor(slot).shape for slot in slots(problem))
-    pairs = list(zip(x_shape[2:], geometry.padding))
-    padded = np.zeros(x_shape[:2] + tuple(size + sum(pair) for size, pair in pairs), first.dtype)
-    inside: Any = (..., *(slice(before, before + size) for size, (before, _) in pairs))
+
+    def seen(reached: Any, met: Any) -> Array:
+        """What a tap meets at each position of y. The padding may be far larger than that."""
+        values = np.zeros(x_shape[:2] + y_shape[2:], first.dtype)
+        values[reached] = first[met]
+        return values
 
     def columns(image: Array) -> Array:
         """(N, groups, channels of a group, positions)"""
@@ -38,19 +50,19 @@ def plan(problem: Problem[Convolution], first: Array, second: Array, *coef: floa
         return tap.reshape(geometry.groups, -1, w_shape[1])
 
     if geometry.direction == "backward_data":
-        w, dy = first, columns(second)
-        for tap, met in _taps(problem):
-            padded[met] += (matrices(w[tap]).swapaxes(1, 2) @ dy).reshape(padded[met].shape)
-        return np.asarray(padded[inside])
+        w, dy, dx = first, columns(second), np.zeros(x_shape, first.dtype)
+        for tap, reached, met in _taps(problem):
+            shares = matrices(w[tap]).swapaxes(1, 2) @ dy
+            dx[met] += shares.reshape(x_shape[:2] + y_shape[2:])[reached]
+        return dx
 
-    padded[inside] = first
     if geometry.direction == "forward":
         y = np.zeros(y_shape, first.dtype)
-        for tap, met in _taps(problem):
-            y += (matrices(second[tap]) @ columns(padded[met])).reshape(y_shape)
+        for tap, *parts in _taps(problem):
+            y += (matrices(second[tap]) @ columns(seen(*parts))).reshape(y_shape)
         return y
 
     dw, dy = np.zeros(w_shape, first.dtype), columns(second)
-    for tap, met in _taps(problem):
-        dw[tap] = (dy @ columns(padded[met]).swapaxes(2, 3)).sum(0, dw.dtype).reshape(w_shape[:2])
+    for tap, *parts in _taps(problem):
+        dw[tap] = (dy @ columns(seen(*parts)).swapaxes(2, 3)).sum(0, dw.dtype).reshape(w_shape[:2])
     return dw

@@ -35,8 +35,8 @@ def _counts(pooling: Pooling) -> Any:
             (-axis.before, axis.size + axis.after) if pooling.count_padding else (0, axis.size)
         )
         starts = np.arange(axis.outputs) * axis.stride - axis.before
-        places = starts[:, None] + np.arange(0, axis.reach, axis.dilation)
-        counts = np.multiply.outer(counts, ((low <= places) & (places < high)).sum(1))
+        first, end = (np.clip(-((starts - n) // axis.dilation), 0, axis.taps) for n in (low, high))
+        counts = np.multiply.outer(counts, end - first)
     return counts
 
 
