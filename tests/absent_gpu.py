@@ -21,6 +21,7 @@ class AbsentGpu(Cpu):
     engines = Gpu.engines
     context = 0
     multiprocessors = 132
+    total_memory = 140 * 2**30
 
     def __init__(self, architecture):
         self.architecture = architecture

@@ -199,7 +199,7 @@ X = np.ones((2, 3, 4), "i1")
         ("pad_backward", (X, 2), {}, ValueError, "smaller than the padding"),
         ("pad_backward", (X > 0, 0), {}, TypeError, "dy is bool"),
         ("tile", (X, -1), {}, ValueError, "repeats is -1"),
-        ("tile", (X, [1] * 9), {}, ValueError, "out is"),
+        ("tile", (X, [1] * 9), {}, ValueError, "repeats has rank 9"),
         ("resize", (X,), {}, TypeError, "size or scale must be given"),
         ("resize", (X, 4), {}, ValueError, "ambiguous"),
         ("resize", (X, [-1]), {}, ValueError, "size is -1"),
