@@ -29,7 +29,7 @@ from pycudnn import Cudnn, DeviceBuffer, Event, Graph, RnnSaved, Stream
 from pycudnn.device import open_device
 
 EXAMPLES = int(os.environ.get("PYCUDNN_TEST_EXAMPLES", 30))
-GPU_RESULTS = EXAMPLES // 15
+GPU_RESULTS = EXAMPLES // 7
 """How many of a method's examples may get as far as a kernel. Each may have to compile it."""
 
 REFERENCE = Cudnn("cpu")
@@ -312,6 +312,12 @@ def test_a_closed_object_says_so(dnn, name):
     else:
         with pytest.raises(ValueError, match="is closed"):
             call.function(*call.bound.args, **call.bound.kwargs)
+
+
+@pytest.mark.gpu
+def test_a_stream_refuses_an_event_of_the_cpu():
+    with pytest.raises(ValueError, match="wait: other is on the cpu"):
+        Stream().wait(Event("cpu"))
 
 
 @pytest.mark.parametrize("method", ["__getitem__", "broadcast_to", "reshape", "transpose"])

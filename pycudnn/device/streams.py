@@ -114,7 +114,7 @@ class Stream(_Resource):
         """Makes later work wait for an event, or for the work that is now on another stream."""
         with naming("wait"):
             event = other if isinstance(other, Event) else Event(self.device).record(other)
-            if event._device.engines != self._device.engines:  # Only GPUs can wait for each other.
+            if type(event._device) is not type(self._device):  # A GPU may wait for another.
                 raise ValueError(f"other is on {event._device}, and the stream on {self._device}")
             self._device.wait(int(self), event._open().value)
 

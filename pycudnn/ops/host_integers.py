@@ -24,18 +24,17 @@ def on_device(value: Any) -> bool:
 def host_integers(name: str, value: Any, rank: int = 1) -> NDArray[Any]:
     if on_device(value):
         raise TypeError(f"{name} is on a device, but must be integers on the host")
-    too_many = ValueError(f"{name} has more entries than the limit of 2**24")
     if isinstance(value, range) and value[_MOST:]:
-        raise too_many
+        raise ValueError(f"{name} is {brief(value)}, which is longer than the limit of 2**24")
     try:
         listed = isinstance(value, list | tuple | range)
         array = np.asarray(value) if listed else host_array(value, False)
     except (MemoryError, TypeError, ValueError):
         raise TypeError(
-            f"{name} is {brief(value)}, but must be a list or a plain array of integers"
+            f"{name} must be a list or an array of integers, with no mask, not {brief(value)}"
         ) from None
     if max(array.size, *array.shape, 0) > _MOST:
-        raise too_many
+        raise ValueError(f"{name} is {array.shape}, which is more than the limit of 2**24")
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{name} is {array.dtype}, but must be integers")
     if array.ndim != rank:

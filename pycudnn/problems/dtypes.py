@@ -1,5 +1,6 @@
 """Element types. Inside pycudnn a dtype is its name, so bfloat16 needs no NumPy support."""
 
+from collections.abc import Hashable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -36,7 +37,9 @@ def dtype_option(dtype: Any) -> str | None:
     """A `dtype=` argument as a name that can be part of a plan's key. None stays None."""
     if dtype is None:
         return None
-    return _known_dtype_name(dtype) if isinstance(dtype, _SPELLINGS) else dtype_name(dtype)
+    # A tuple or a slice can hold what has no hash.
+    hashable = isinstance(dtype, Hashable) and type(dtype) not in (tuple, slice)
+    return _known_dtype_name(dtype) if hashable else dtype_name(dtype)
 
 
 @cache
