@@ -209,10 +209,11 @@ class Cudnn(
         """
         runner = self._runner
         with runner.selected("timing candidates"):
-            plan = runner.last_plan if plan is None else plan
             if plan is not None and not isinstance(plan, PlanInfo):
                 raise TypeError(f"plan must be a value of last_plan, not {type(plan).__name__}")
-            call = next((c for c in runner.plans.values() if plan and c.info is plan), None)
+            known = filter(None, (runner.last_call, *runner.plans.values()))
+            wanted = plan or runner.last_plan
+            call = next((c for c in known if wanted and c.info is wanted), None)
             if call is None:
                 raise ValueError("candidates: this handle holds no such plan. Make the call first")
             return runner.with_room(

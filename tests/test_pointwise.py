@@ -222,7 +222,7 @@ X = np.ones(3, np.float32)
         (("add", X, X[:2]), ValueError, r"a is \(3,\), b is \(2,\)"),
         (("add", X, X.astype("f8")), TypeError, "b is float64"),
         (("add", X.astype("i1"), 300), ValueError, "out of range"),
-        (("add", X.astype("i4"), 0.5), TypeError, "cannot stand for"),
+        (("add", X.astype("i4"), 0.5), TypeError, "must be an integer that int32"),
         (("pow", X.astype("i4"), -1), ValueError, "no negative powers"),
         (("divide", X.astype("i4"), 2), TypeError, "see floor_divide"),
         (("where", X, X, X), TypeError, "condition must be bool"),

@@ -237,6 +237,8 @@ def test_a_pin_crosses_handles_and_ends_with_clear(gpu):
         dnn.pin(slowest)
         assert_equal(dnn.conv(X, W), Y)
         assert (dnn.last_plan.chosen_by, dnn.last_plan.algorithm) == ("pin", slowest.algorithm)
+        dnn.pin(slowest)
+        assert dnn.candidates()
         dnn.clear()
         dnn.conv(X, W)
         assert dnn.last_plan.chosen_by == "tuning"

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from pycudnn.problems.copy import new_tensor
-from pycudnn.problems.dtypes import FLOATS, INTEGERS, dtype_name
+from pycudnn.problems.dtypes import INTEGERS, dtype_name
 from pycudnn.problems.messages import brief
 from pycudnn.problems.options import axis_option, integer
 from pycudnn.problems.plan import Problem
-from pycudnn.problems.pointwise import split_scalars
+from pycudnn.problems.pointwise import check_element, split_scalars
 from pycudnn.problems.tensor import Tensor
 
 
@@ -29,17 +29,6 @@ def element(method: str, name: str, value: Any) -> tuple[str, tuple[float, ...]]
     if kind is None:
         raise TypeError(f"{method}: {name} must be a real number on the host, not {brief(value)}")
     return "bool" if kind == "7" and value < 2 else kind, halves
-
-
-def check_element(name: str, kind: str, dtype: str) -> None:
-    """Floats round a number. Any other dtype must hold every number of its kind."""
-    if dtype in FLOATS or kind == "bool":
-        return
-    if kind == "float":
-        raise TypeError(f"{name} must be an integer that the result's dtype, {dtype}, can hold")
-    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if 2 ** abs(int(kind)) - 1 > high or (kind.startswith("-") and not low):
-        raise ValueError(f"{name} is out of range for the result's dtype, {dtype}")
 
 
 def expect_indices(indices: Tensor) -> None:

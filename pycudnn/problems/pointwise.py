@@ -99,7 +99,9 @@ def split_scalars(
         if isinstance(value, np.generic) and value.dtype.kind not in "mM":
             value = value.item()
         if isinstance(value, int) and -(2**63) <= value < 2**64:
-            bits = next(n for n in (7, 8, 15, 16, 31, 32, 63, 64) if max(value, ~value) >> n == 0)
+            bits = next(
+                n for n in (7, 8, 15, 16, 31, 32, 63, 64) if max(value, -1 - value) >> n == 0
+            )
             kinds.append("bool" if isinstance(value, bool) else f"{'-' * (value < 0)}{bits}")
             halves += divmod(value, 2**32)
         elif isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**1023):
@@ -112,16 +114,15 @@ def split_scalars(
     return arrays + [None] * (MOST_OPERANDS - len(arrays)), kinds, tuple(halves)
 
 
-def _check_scalar(name: str, kind: str, dtype: str, op: str) -> None:
+def check_element(name: str, kind: str, dtype: str) -> None:
+    """Floats round a number. Any other dtype must hold every number of its kind."""
     if dtype in FLOATS or kind == "bool":
         return
-    if kind == "float" or dtype == "bool":
-        raise TypeError(f"{name} is a number that the arrays' dtype, {dtype}, cannot stand for")
-    limits, negative = np.iinfo(dtype), kind.startswith("-")
-    if 2 ** abs(int(kind)) - 1 > limits.max or (negative and not limits.min):
-        raise ValueError(f"{name} is out of range for the arrays' dtype, {dtype}")
-    if negative and (op, name) == ("pow", "b"):
-        raise ValueError("b is negative, and integers have no negative powers")
+    if kind == "float":
+        raise TypeError(f"{name} must be an integer that {dtype} can hold")
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if 2 ** abs(int(kind)) - 1 > high or (kind.startswith("-") and not low):
+        raise ValueError(f"{name} is out of range for {dtype}")
 
 
 def _pointwise(
@@ -159,7 +160,9 @@ def _pointwise(
         hint = "; see floor_divide and trunc_divide" if name == "divide" else ""
         raise TypeError(f"{op} is not defined for {dtype}, only for {', '.join(dtypes)}{hint}")
     for number, kind in numbers.items():
-        _check_scalar(number, kind, dtype, name)
+        check_element(number, kind, dtype)
+        if (name, number) == ("pow", "b") and kind.startswith("-") and dtype not in FLOATS:
+            raise ValueError("b is negative, and integers have no negative powers")
     places = iter(range(0, 2 * arity, 2))
     return Pointwise(name, dtype, tuple(next(places) if kind else None for kind in kinds)), shape
 

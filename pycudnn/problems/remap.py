@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
-from pycudnn.problems.fill import check_element
 from pycudnn.problems.gather import expect_summable
 from pycudnn.problems.messages import brief
 from pycudnn.problems.options import INT_LIMIT, Pairs, choice, integer, is_sequence, shape_option
 from pycudnn.problems.plan import Problem
+from pycudnn.problems.pointwise import check_element
 from pycudnn.problems.tensor import Shape, Tensor
 
 PadMode = Literal["constant", "edge", "reflect", "wrap"]

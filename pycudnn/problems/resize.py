@@ -9,10 +9,10 @@ from fractions import Fraction
 from math import ceil, floor, inf
 from typing import Any, Literal, NamedTuple, get_args
 
-from pycudnn.problems.fill import check_element
 from pycudnn.problems.messages import brief
 from pycudnn.problems.options import choice, float_dtype, integer, is_sequence, real, shape_option
 from pycudnn.problems.plan import Problem
+from pycudnn.problems.pointwise import check_element
 from pycudnn.problems.remap import AxisMap, Remap, backward_problem, forward_problem
 from pycudnn.problems.tensor import Shape, Tensor
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NoReturn, Self
 
-from pycudnn._ffi.owner import captures
+from pycudnn._ffi.owner import captures, hold_frees
 from pycudnn.device.view import View
 from pycudnn.errors import Error
 from pycudnn.runner.operands import reader_for
@@ -31,11 +31,15 @@ class Graph:
         if self._used:
             raise ValueError("a graph is recorded once. Call dnn.capture() for another")
         with session.selected("another capture"):
-            session.queue.begin_capture()
+            hold_frees()
+            try:
+                session.queue.begin_capture()
+            except BaseException:
+                captures.pop()
+                raise
             # Until the block ends, other threads wait rather than have their calls recorded.
             session.lock.acquire()
             session.recording = Recording(ours=True)
-            captures.append(None)
         self._used, self._state = True, "is still being recorded"
         return self
 
