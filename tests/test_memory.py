@@ -9,6 +9,7 @@ import pytest
 from support import assert_equal, normal
 
 from pycudnn import Cudnn, OutOfMemoryError, Usage
+from pycudnn._ffi.owner import Owned, release_queued
 from pycudnn.runner.cache import MOST_PLANS
 
 
@@ -142,3 +143,31 @@ def test_100000_mixed_calls_leave_memory_flat(gpu, monkeypatch):
     assert on_host < 2**22
     # Parallel test workers share the GPU, and its free memory then tells nothing.
     assert on_device <= 0 or "PYTEST_XDIST_WORKER" in os.environ
+
+
+def test_a_buffer_in_a_cycle_returns_to_the_pool_and_is_not_freed(dnn, monkeypatch):
+    """The collector runs the finalisers of a whole cycle, even of what one of them saves."""
+    device, freed = dnn._runner.queue.device, []
+    allocate = device.allocate
+    monkeypatch.setattr(
+        device, "allocate", lambda n: Owned((m := allocate(n)).value, freed.append, m)
+    )
+    cycle = [dnn.empty(4096, "uint8")]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    dnn.synchronize()
+    assert (freed, dnn.usage().pooled_bytes) == ([], 4096)
+    assert_equal(dnn.to_device(np.ones(4096, "uint8")), 1)
+    dnn.clear()
+    assert len(freed) == 1
+
+
+def test_what_a_native_object_needs_outlives_it_even_in_a_cycle():
+    released = []
+    cycle = [Owned(1, released.append, Owned(2, released.append))]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    release_queued()
+    assert released == [1, 2]

@@ -14,6 +14,9 @@ from typing import Any
 from pycudnn._ffi import ffi
 
 _queued: deque[tuple[Callable[[int], object], int, object]] = deque()
+_needed: dict[int, object] = {}
+"""What each live object needs. Held from here, it is never in the same garbage cycle, whose
+finalisers would run in any order."""
 _releasing = threading.RLock()
 
 captures: list[None] = []
@@ -60,9 +63,14 @@ class Owned:
         self._release = release
         self._needs = needs
         self._process = os.getpid()
+        if release and needs is not None:
+            _needed[id(self)] = needs
 
     # Module globals may be gone at exit, so the finaliser carries what it uses.
-    def __del__(self, queued: Any = _queued, getpid: Any = os.getpid) -> None:
+    def __del__(
+        self, queued: Any = _queued, needed: Any = _needed, getpid: Any = os.getpid
+    ) -> None:
+        needed.pop(id(self), None)
         if self._release and self._process == getpid():
             queued.append((self._release, self.value, self._needs))
 

@@ -76,6 +76,9 @@ class Pool:
         self._queue = queue
         self._free: defaultdict[int, list[Any]] = defaultdict(list)
         self._exported: defaultdict[int, list[Any]] = defaultdict(list)
+        # Also while they are lent. In a garbage cycle, a block's memory would otherwise be freed by
+        # its own finaliser, though the block's had just given it back.
+        self._owned: set[Owned] = set()
         self._open = True
         self.limit = queue.device.total_memory // 4
         _pools.add(self)
@@ -100,7 +103,9 @@ class Pool:
             return owner
         if self.free_bytes > self.limit:
             self.trim(self.limit // 2)
-        return device.allocate(size)
+        owner = device.allocate(size)
+        self._owned.add(owner)
+        return owner
 
     def trim(self, keep: int = 0) -> None:
         """Frees blocks, the largest first, until at most `keep` bytes are pooled."""
@@ -108,11 +113,16 @@ class Pool:
         for bins in (self._exported, self._free):
             for size in sorted(bins.copy(), reverse=True):
                 if excess > 0:
-                    excess -= size * len(bins.pop(size, ()))
+                    excess -= size * self._forget(bins.pop(size, []))
         release_queued()
+
+    def _forget(self, owners: list[Owned]) -> int:
+        self._owned.difference_update(owners)
+        return len(owners)
 
     def close(self) -> None:
         self._open = False
+        self._owned.clear()
         self.trim()
 
 
