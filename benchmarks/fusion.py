@@ -82,6 +82,7 @@ def network() -> None:
             printed = subprocess.check_output(command, env=os.environ | caches)
             first, each, logits = json.loads(printed.splitlines()[-1])
             measure.check(torch.tensor(logits), expected[batch], 1e-2)
+            print(f"{library}, batch {batch}: {first:.1f} s, then {each:.0f} µs", file=sys.stderr)
             return first, each
 
         libraries = "torch", "pycudnn", "pycudnn"
