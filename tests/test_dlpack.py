@@ -1,6 +1,8 @@
 """DLPack on either device, with capsules whose fields the tests set by hand."""
 
 import gc
+import itertools
+import types
 import weakref
 
 import cffi
@@ -75,7 +77,9 @@ def test_a_capsule_is_read_as_it_says(dnn, ramp, fields, expected):
         ({"rank": -1}, ValueError, "rank -1"),
         ({"major": 2}, ValueError, "DLPack 2"),
         ({"device_type": 10}, ValueError, "device type 10"),
-        ({"device_type": 2, "device": 5}, ValueError, "x is on GPU 5"),
+        ({"device_type": 2, "device": 5, "data": 2**46}, ValueError, "x is on GPU 5"),
+        ({"data": 0}, ValueError, "x has no memory"),
+        ({"data": 20000}, ValueError, "x has no memory"),
         ({"code": 5, "bits": 64}, TypeError, "type code 5"),
         ({"lanes": 4}, TypeError, "4 lanes"),
     ],
@@ -83,6 +87,23 @@ def test_a_capsule_is_read_as_it_says(dnn, ramp, fields, expected):
 def test_a_bad_capsule_is_refused(dnn, ramp, fields, kind, words):
     with pytest.raises(kind, match=words):
         dnn.conv(Producer(ramp, setting(**fields)), [1])
+
+
+def test_each_array_of_a_type_is_read_by_the_protocol_that_it_has(dnn, ramp):
+    values = np.arange(8, dtype=np.float32)
+    offers = [
+        {"__array_interface__": values.__array_interface__},
+        {"__dlpack__": ramp.__dlpack__, "__dlpack_device__": ramp.__dlpack_device__},
+    ]
+    if dnn.device != "cpu":
+        offers.append({"__cuda_array_interface__": ramp.__cuda_array_interface__})
+    for order in itertools.permutations(offers):
+
+        class Array(types.SimpleNamespace):
+            pass
+
+        for offer in order * 2:
+            assert_equal(dnn.copy(Array(**offer)), values)
 
 
 def test_out_must_be_known_to_be_writable(dnn, ramp):

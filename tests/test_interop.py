@@ -86,6 +86,28 @@ def test_torch_tensors_of_every_kind(gpu):
         gpu.copy(to_torch(X).to_sparse())
 
 
+@pytest.mark.parametrize("place", ["cpu", "cuda"])
+@pytest.mark.filterwarnings("ignore:.*(MaskedTensor|FakeTensor)")
+def test_a_tensor_with_no_memory_is_refused(gpu, place):
+    import torch
+    from torch._subclasses import FakeTensorMode
+
+    whole, ones = (torch.ones(n, device=place) for n in (10_000, 8))
+    start, later = whole[:8], whole[5000:5008]
+    for tensor in (start, later):
+        assert_equal(gpu.copy(tensor), 1)  # A cached plan must not let them through.
+        gpu.copy(ones, out=tensor)
+    gpu.synchronize()
+    whole.untyped_storage().resize_(0)
+    fake, masked = FakeTensorMode().from_tensor(ones), torch.masked.masked_tensor(ones, ones > 0)
+    for tensor in (start, later, fake, masked):
+        with pytest.raises(ValueError, match="x has no memory"):
+            gpu.copy(tensor)
+        with pytest.raises(ValueError, match="out has no memory"):
+            gpu.copy(ones, out=tensor)
+    assert_equal(gpu.copy(ones), 1)
+
+
 def test_a_jax_array_on_the_cpu_is_an_immutable_host_array(gpu):
     import jax
 

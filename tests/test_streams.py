@@ -125,6 +125,28 @@ class TestOrdering:
         x += 7
         assert_equal(y, 7)
 
+    def test_a_producer_waits_though_its_first_array_named_no_stream(self, ours, peer):
+        class Array:
+            def __init__(self, array):
+                self.array = array
+
+            def __dlpack__(self, **options):
+                return self.array.__dlpack__(**options)
+
+            def __dlpack_device__(self):
+                return self.array.__dlpack_device__()
+
+            @property
+            def __cuda_array_interface__(self):
+                return self.array.__cuda_array_interface__ | {"version": 3, "stream": peer.number}
+
+        assert_equal(ours.copy(Array(np.ones(SIZE, np.float32))), 1)
+        x = peer.full(7)
+        stall(ours.stream)
+        y = ours.copy(Array(x))
+        x += 7
+        assert_equal(y, 7)
+
     def test_a_consumer_waits_for_us(self, ours, peer):
         sevens, y = full(ours, 7), full(ours, 0)
         stall(ours.stream)

@@ -1,5 +1,6 @@
-/* Arrays by protocol, and DLPack capsules made and consumed. These functions handle Python objects, and cffi drops the
-   GIL around its calls, so they are added to the module as ordinary built-in functions. */
+/* Arrays by protocol, and DLPack capsules made and consumed. These functions handle Python
+   objects, and cffi drops the GIL around its calls, so they are added to the module as ordinary
+   built-in functions. */
 
 typedef struct {
     void *data;
@@ -57,7 +58,19 @@ static void destroy_capsule(PyObject *capsule)
 
 /* Consuming. The result is (address, signature, stream, owner). The signature is a run of int64:
    device type, device, type code, bits, lanes, flags (-1 in the legacy format), the address
-   modulo 16, rank, shape, and the strides if there are any. Python checks it. */
+   modulo 16 (-1 if nothing is there), rank, shape, and the strides if there are any. Python
+   checks it. */
+
+/* PyTorch exports a tensor that has no storage with its offset for an address. Real memory is
+   seldom that low, so most calls are spared the lookup. */
+static int has_memory(const dl_tensor *t, uintptr_t address)
+{
+    if (address >> 40)
+        return 1;
+    if (t->device_type == DL_CUDA && cuPointerGetAttributes)
+        return pc_device_of(address) >= 0;
+    return pc_is_mapped(address, 1);
+}
 
 static PyObject *describe(const dl_tensor *t, int64_t flags, PyObject *stream, PyObject *owner)
 {
@@ -65,8 +78,9 @@ static PyObject *describe(const dl_tensor *t, int64_t flags, PyObject *stream, P
         return PyErr_Format(PyExc_ValueError, "its DLPack tensor has rank %d", (int)t->rank);
     uintptr_t address = (uintptr_t)t->data + t->byte_offset;
     int64_t fields[8 + 2 * MOST_AXES];
-    int64_t head[] = {t->device_type, t->device_id, t->code,      t->bits,
-                      t->lanes,       flags,        address % 16, t->rank};
+    int64_t place = has_memory(t, address) ? (int64_t)(address % 16) : -1;
+    int64_t head[] = {t->device_type, t->device_id, t->code, t->bits,
+                      t->lanes,       flags,        place,   t->rank};
     Py_ssize_t count = 0;
     for (int i = 0; i < 8; i++)
         fields[count++] = head[i];

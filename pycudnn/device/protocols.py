@@ -67,7 +67,13 @@ def _dlpack_form(signature: bytes) -> Form:
         )
     on_host = kind in (_CPU, _PINNED)
     steps = tuple(step * bits // 8 for step in extents[rank:]) or None
-    tensor = strided(tuple(extents[:rank]), steps, _NAMES[code, bits], 0 if on_host else address)
+    place = 0 if on_host or address < 0 else address
+    tensor = strided(tuple(extents[:rank]), steps, _NAMES[code, bits], place)
+    if address < 0 and tensor.size:
+        raise ValueError(
+            "it has no memory of its own: its storage was freed, it is a fake tensor, "
+            "or it wraps another, as a masked or distributed tensor does"
+        )
     writable = None if flags < 0 else not flags & (_READ_ONLY | _COPIED)
     return Form(tensor, None if on_host else device, writable)
 
@@ -162,24 +168,31 @@ def _glance_table(table: int, negatable: bool) -> Callable[[Any], Any]:
     return glance
 
 
-def choose_reader(array: object) -> Reader | None:
-    """The best protocol of an array's type. One that names the producer's stream comes first."""
+def choose_reader(array: object) -> tuple[Reader | None, bool]:
+    """An array's best protocol, and whether that is the best for every array of its type.
+
+    One that names the producer's stream comes first. Some types have the CUDA array interface
+    only for arrays that are on a GPU, so one without it says nothing of the rest.
+    """
     read: Reader
-    negatable = hasattr(array, "is_neg")
-    if table := native.find_table(getattr(type(array), "__dlpack_c_exchange_api__", None)):
+    kind, negatable = type(array), hasattr(array, "is_neg")
+    table = native.find_table(getattr(kind, "__dlpack_c_exchange_api__", None))
+    interface = {} if table else _interface(array)
+    if table:
         read = partial(_read_table, table)
-        GLANCES[type(array)] = _glance_table(table, negatable)
-    elif "stream" in (interface := _interface(array)):
+        GLANCES[kind] = _glance_table(table, negatable)
+    elif "stream" in interface:
         read = _read_interface
         if not negatable:
-            GLANCES[type(array)] = native.glance_interface
+            GLANCES[kind] = native.glance_interface
     elif hasattr(array, "__dlpack__"):
         read = _read_dlpack
     elif interface:
         read = _read_interface
     else:
-        return None
-    return partial(_resolving, read) if negatable else read
+        return None, False
+    typical = bool(table or (interface and hasattr(kind, "__dlpack__")))
+    return partial(_resolving, read) if negatable else read, typical
 
 
 def _interface(array: object) -> dict[str, Any]:

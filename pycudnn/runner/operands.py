@@ -78,20 +78,23 @@ def host_array(value: Any, writing: bool) -> NDArray[Any]:
     return np.asarray(value)
 
 
-_readers: dict[type, Reader | None] = {}
+_readers: dict[type, Reader] = {}
 
 
 def reader_for(value: object) -> Reader | None:
     """How to read a foreign array. None for anything else, NumPy's own arrays included."""
     kind = type(value)
-    if kind not in _readers:
-        if len(_readers) > 256:
-            _readers.clear()
-            GLANCES.clear()
-        _readers[kind] = (
-            None if isinstance(value, np.ndarray | View | type) else choose_reader(value)
-        )
-    return _readers.get(kind)
+    if known := _readers.get(kind):
+        return known
+    if kind in LITERALS or isinstance(value, (np.ndarray, View, type)):
+        return None
+    if len(_readers) + len(GLANCES) > 512:
+        _readers.clear()
+        GLANCES.clear()
+    read, typical = choose_reader(value)
+    if read and typical:
+        _readers[kind] = read
+    return read
 
 
 def literal_array(value: object, dtype: str | None, floating: bool) -> NDArray[Any]:
