@@ -112,6 +112,35 @@ def test_another_threads_call_waits_and_is_not_recorded(dnn):
 
 
 @pytest.mark.gpu
+def test_a_graph_keeps_the_memory_of_a_tensor_that_is_given_other_data(gpu):
+    import torch
+
+    torch.cuda.empty_cache()
+    w = torch.nn.Parameter(torch.full((2**22,), 7.0, device="cuda"))
+    with gpu.capture() as graph:
+        y = gpu.copy(w)
+    w.data = torch.zeros(1, device="cuda")
+    bystanders = [torch.full((2**22,), 9.0, device="cuda") for _ in range(8)]
+    graph.launch()
+    assert_equal(y, 7)
+    assert_equal(bystanders[0].cpu().numpy(), 9)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("nbytes", [0, 2**20])
+def test_a_graph_does_not_launch_on_a_tensor_whose_storage_has_moved(gpu, nbytes):
+    import torch
+
+    x, y = torch.ones(8, device="cuda"), gpu.zeros(8, "float32")
+    with gpu.capture() as graph:
+        gpu.copy(x, out=y)
+    x.untyped_storage().resize_(nbytes)
+    with pytest.raises(ValueError, match="captured again"):
+        graph.launch()
+    assert_equal(y, 0)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("stream_set_inside", [False, True])
 def test_pytorch_can_record_warmed_up_calls(stream_set_inside):
     import torch

@@ -90,7 +90,7 @@ def _read_table(table: int, array: Any, stream: int) -> Reading:
 def _read_dlpack(array: Any, stream: int) -> Reading:
     """`__dlpack__`. The producer makes our stream wait, but does not name its own."""
     if getattr(array, "requires_grad", False):
-        array = array.detach()
+        array = lasting_view(array)
     on_gpu = array.__dlpack_device__()[0] in (CUDA, _MANAGED)
     ours = (stream or 1) if on_gpu else None  # DLPack calls the default stream 1.
     try:
@@ -207,6 +207,15 @@ def is_writable(array: object, form: Form) -> bool:
     if form.writable is not None:
         return form.writable
     return not _interface(array).get("data", (0, True))[1]
+
+
+def lasting_view(array: Any) -> object:
+    """An array over the same memory, which keeps it alive whatever becomes of the first.
+
+    A PyTorch export holds the tensor and not its storage, which `tensor.data = ...` swaps.
+    """
+    tracked = hasattr(array, "requires_grad") and hasattr(array, "detach")
+    return array.detach() if tracked else array
 
 
 def export_capsule(

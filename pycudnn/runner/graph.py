@@ -10,6 +10,8 @@ from pycudnn.runner.operands import reader_for
 from pycudnn.runner.recording import Recording
 from pycudnn.runner.session import Session
 
+_MOVED = "the graph must be captured again: an array in it has been resized or freed"
+
 
 class Graph:
     """Records the calls of a `with dnn.capture() as graph:` block, and runs none of them.
@@ -52,8 +54,11 @@ class Graph:
             with session.selected():
                 replay = session.queue.end_capture(recording.calls)
             if kind is None:
-                self._replay, self._held = replay, recording.held
-                self._lenders = [self._lender(each) for each in recording.borrowed.values()]
+                self._replay, self._held = replay, (recording.held, recording.borrowed)
+                self._lenders = [
+                    self._lender(array, address)
+                    for (_, address), array in recording.borrowed.items()
+                ]
         except Error:
             if kind is None:  # Otherwise the block's own exception is the cause.
                 raise
@@ -62,14 +67,25 @@ class Graph:
             session.recording = None
             session.lock.release()
 
-    def _lender(self, array: object) -> Callable[[], int | None]:
+    def _lender(self, array: object, recorded: int) -> Callable[[], int | None]:
         """A function that asks a borrowed array, anew, for the stream of its producer."""
         session = self._session
         if isinstance(array, View):
             return lambda: session.adopt(array)[1]
         read = reader_for(array)
         assert read
-        return lambda: read(array, session.queue.stream)[2]
+
+        def producer() -> int | None:
+            try:
+                address, form, stream, _ = read(array, session.queue.stream)
+            except ValueError as error:
+                raise ValueError(f"{_MOVED} ({error})") from None
+            # An array that is exported as a copy has a new address each time, and is not writable.
+            if address != recorded and form.writable:
+                raise ValueError(_MOVED)
+            return stream
+
+        return producer
 
     def launch(self) -> None:
         """Queues the recorded calls on the handle's stream, and returns at once."""

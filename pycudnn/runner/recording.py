@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pycudnn.device.pool import Block
+from pycudnn.device.protocols import lasting_view
 from pycudnn.device.view import View
 from pycudnn.runner.operands import Described
 from pycudnn.runner.prepare import Call
@@ -16,14 +17,15 @@ class Recording:
     Attributes:
         calls: the plans, by identity.
         held: the memory, by identity.
-        borrowed: operands whose producers our own replays must be ordered with, by identity.
+        borrowed: a view of each borrowed operand, by the operand's identity and its address.
+            Our own replays must be ordered with their producers.
     """
 
     def __init__(self, ours: bool) -> None:
         self._ours = ours
         self.calls: dict[int, Call] = {}
         self.held: dict[int, object] = {}
-        self.borrowed: dict[int, object] = {}
+        self.borrowed: dict[tuple[int, int], object] = {}
         self._scratch: Block | None = None
 
     def check(self, visit: Visit, call: Call) -> None:
@@ -44,12 +46,13 @@ class Recording:
         memory = [array._memory for array in arrays if isinstance(array, View)]
         for each in (self._scratch, *memory, *visit.borrowed.values()):
             self.held[id(each)] = each
-        for slot in visit.borrowed if self._ours else ():
-            array = arrays[slot]
-            if isinstance(array, View):
-                self.borrowed[id(array._memory)] = array._twin()  # The caller may close theirs.
+        for slot in visit.borrowed:
+            array, address = arrays[slot], visit.pointers[slot]
+            if isinstance(array, View):  # The caller may close theirs.
+                self.borrowed[id(array._memory), 0] = array._twin()
             else:
-                self.borrowed[id(array)] = array
+                self.held[id(array)] = array  # No other operand may take its identity.
+                self.borrowed[id(array), address] = lasting_view(array)
         # Another library's capture starts from an idle GPU, but may span several streams.
         joined = [] if self._ours else list(filter(queue.device.is_capturing, visit.streams))
         for stream in joined:
