@@ -134,9 +134,9 @@ class Rewrite:
     """An engine's answer: "I can run this equivalent problem, if you copy the operands over".
 
     A tensor that differs from the original is a stand-in. It is dense, though an input's may be
-    broadcast where the original is. One that is larger is filled
-    with zeros around the original, which starts at `origins[slot]`. When an output has a stand-in,
-    or the problem has been made `plain`, the runner applies those in a last step.
+    broadcast where the original is. One that is larger is filled with zeros around the original,
+    which starts at `origins[slot]`. When an output has a stand-in, or the problem has been made
+    `plain`, the runner applies the scaling and the epilogue in a last step.
     """
 
     problem: Problem[Any]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pycudnn.engines.reference.arrays import Array, engine
+from pycudnn.engines.reference.fill import element
 from pycudnn.engines.reference.formulas import Formula, erf
-from pycudnn.problems.dtypes import FLOATS, numpy_dtype
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.pointwise import MOST_OPERANDS, Pointwise
 
@@ -95,12 +95,8 @@ def _operands(pointwise: Pointwise, arrays: Sequence[Any], halves: Sequence[floa
     for slot, place in enumerate(pointwise.scalars):
         if place is None:
             continue
-        high, low = halves[place : place + 2]
         dtype = "bool" if (pointwise.op, slot) == ("where", 0) else pointwise.dtype
-        if dtype in FLOATS:
-            operands[slot] = np.array(high * 2.0**32 + low).astype(numpy_dtype(dtype)).astype(float)
-        else:
-            operands[slot] = np.array(int(high) * 2**32 + int(low), dtype)
+        operands[slot] = element(dtype, *halves[place : place + 2])
     return operands
 
 
