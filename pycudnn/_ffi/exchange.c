@@ -284,6 +284,7 @@ static PyObject *address_of(PyObject *self, PyObject *array)
 
 static PyMethodDef functions[] = {
     {"execute", (PyCFunction)(void (*)(void))execute, METH_FASTCALL, NULL},
+    {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL, NULL},
     {"consume", consume, METH_O, NULL},
     {"find_table", find_table, METH_O, NULL},
     {"exchange", (PyCFunction)(void (*)(void))exchange, METH_FASTCALL, NULL},

@@ -47,8 +47,6 @@ uintptr_t pc_select(uintptr_t context);
 uintptr_t pc_enter(const pc_queue *queue);
 void pc_leave(uintptr_t state);
 void pc_destroy_packs(pc_graph_plan *plan);
-int pc_launch(const pc_kernel *kernel, const uintptr_t *pointers, int pointer_count,
-              const double *scalars, int scalar_count);
 int pc_replay(const pc_queue *queue, uintptr_t executable);
 pc_allocation pc_locate(uintptr_t address);
 int pc_device_of(uintptr_t address);

@@ -114,21 +114,31 @@ void pc_destroy_packs(pc_graph_plan *plan)
         cudnnBackendDestroyDescriptor(plan->packs[i]);
 }
 
-/* Every kernel takes (Call, Geometry). Call is declared again in engines/kernel/common.cu. */
-int pc_launch(const pc_kernel *kernel, const uintptr_t *pointers, int pointer_count,
-              const double *scalars, int scalar_count)
+/* launch(address of a pc_kernel, list of pointers, tuple of scalars): the driver's status.
+   Every kernel takes (Call, Geometry). Call is declared again in engines/kernel/common.cu. */
+static PyObject *launch(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
 {
     struct {
         uintptr_t pointers[PC_SLOTS];
         double scalars[PC_SCALARS];
     } call = {{0}, {0}};
-    if (pointer_count > PC_SLOTS || scalar_count > PC_SCALARS)
-        return 1; /* The driver's "invalid value". */
-    memcpy(call.pointers, pointers, pointer_count * sizeof *pointers);
-    memcpy(call.scalars, scalars, scalar_count * sizeof *scalars);
-    void *arguments[] = {&call, kernel->geometry};
-    return cuLaunchKernel(kernel->function, kernel->grid[0], kernel->grid[1], 1, kernel->threads,
-                          1, 1, 0, kernel->queue->stream, arguments, NULL);
+    const pc_kernel *kernel = PyLong_AsVoidPtr(arguments[0]);
+    Py_ssize_t pointers = PyList_Size(arguments[1]), scalars = PyTuple_Size(arguments[2]);
+    if (pointers > PC_SLOTS || scalars > PC_SCALARS)
+        return PyLong_FromLong(1); /* The driver's "invalid value". */
+    for (int i = 0; i < pointers; i++)
+        call.pointers[i] = PyLong_AsUnsignedLongMask(PyList_GetItem(arguments[1], i));
+    for (int i = 0; i < scalars; i++)
+        call.scalars[i] = PyFloat_AsDouble(PyTuple_GetItem(arguments[2], i));
+    if (PyErr_Occurred())
+        return NULL;
+    void *parameters[] = {&call, kernel->geometry};
+    int status;
+    Py_BEGIN_ALLOW_THREADS
+    status = cuLaunchKernel(kernel->function, kernel->grid[0], kernel->grid[1], 1, kernel->threads,
+                            1, 1, 0, kernel->queue->stream, parameters, NULL);
+    Py_END_ALLOW_THREADS
+    return PyLong_FromLong(status);
 }
 
 int pc_replay(const pc_queue *queue, uintptr_t executable)

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import resources
 from typing import Any, NamedTuple
 
-from pycudnn._ffi import ffi, lib
+from pycudnn._ffi import ffi, native
 from pycudnn._ffi.status import cuda_error
 from pycudnn.engines import Target
 from pycudnn.problems.dtypes import accumulator
@@ -178,10 +178,11 @@ def kernel_plan(
     kernel = ffi.new(
         "pc_kernel *", (queue.native, function.value, grid, defines["THREADS"], fields)
     )
-    owners, run = (function, fields, queue.native), lib.pc_launch
+    owners = kernel, function, fields, queue.native
+    run, address = native.launch, int(ffi.cast("uintptr_t", kernel))
 
     def launch(pointers: list[int], scalars: Sequence[float], _owners: object = owners) -> None:
-        if status := run(kernel, pointers, len(pointers), scalars, len(scalars)):
+        if status := run(address, pointers, tuple(scalars)):
             raise cuda_error(status, "cuLaunchKernel")
 
     return Plan(launch, templates[-1].removesuffix(".cu"))
