@@ -163,6 +163,22 @@ def test_any_strides_and_scaling(engine, ops, dtype, data):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float64"])
+@pytest.mark.parametrize("columns", [16, 48, 2**21])
+def test_a_short_first_axis_into_any_out(gpu, dtype, columns):
+    x = small_integers((5, columns)).astype(dtype)
+    for op in ("max", "argmin"):
+        expected = getattr(x, op)(0)
+        for start, step in ((0, 1), (1, 1), (0, 2)):  # Only the first is stored as vectors.
+            whole = gpu.full(2 * columns + 16, 99, expected.dtype)
+            place = slice(start, start + step * columns, step)
+            gpu.reduce(gpu.to_device(x), op, 0, out=whole[place])
+            wanted = np.full(whole.shape, 99, expected.dtype)
+            wanted[place] = expected
+            assert_equal(whole, wanted)
+
+
+@pytest.mark.gpu
 def test_more_than_2_to_the_31_elements(gpu):
     x = gpu.zeros(2**31 + 5, "float16")
     x[-2:].copy_from([3, 1])

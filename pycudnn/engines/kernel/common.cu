@@ -109,6 +109,13 @@ template <class T> union Words {
     static constexpr int COUNT = sizeof(Pack<T>) / sizeof(word);
     Pack<T> pack;
     word words[COUNT];
+
+    void write(T *first) const
+    {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            ((word *)first)[i] = words[i];
+    }
 };
 
 // Only the first `count` lanes exist. The others repeat lane 0.
@@ -171,9 +178,7 @@ void store(char *base, index_t offset, index_t step, int count, V (&values)[WIDT
     for (int lane = 0; lane < WIDTH; lane++)
         narrow(result.pack.lanes[lane], values[lane]);
     if (ACCESS == VECTOR && count == WIDTH) {
-#pragma unroll
-        for (int i = 0; i < result.COUNT; i++)
-            ((typename Words<T>::word *)first)[i] = result.words[i];
+        result.write(first);
     } else {
 #pragma unroll
         for (int lane = 0; lane < WIDTH; lane++)

@@ -15,7 +15,8 @@
 //
 // Defined by sweep.py: STATE_BYTES; KEPT_RANK and REDUCED_RANK; INNER, whether packs lie along a reduced
 // axis; TAIL; UNROLL; the steps of this launch, ABSORB, SAVE, EMIT and APPLY; SAVED_SLOT;
-// RESULTS(X), with X(name, operand, slot, type); and with APPLY, OUT_SLOT, OUT_TYPE and OUT_ACCESS.
+// RESULTS(X), with X(name, operand, slot, type); PACKED, whether a thread's results are stored as
+// vectors; and with APPLY, OUT_SLOT, OUT_TYPE and OUT_ACCESS.
 
 struct Geometry {
     Walk<KEPT_RANK> kept; // One of the two walks counts packs.
@@ -165,6 +166,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const
             }
 #endif
 
+#if PACKED
+#define X(name, operand, slot, type) Words<type> packed_##name;
+    RESULTS(X)
+#undef X
+#endif
 #pragma unroll
     for (int s = 0; s < STATES; s++) {
         if (ABSORB || !APPLY)
@@ -174,8 +180,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const
         if (!active || lane != 0)
             continue;
 #if EMIT
+#if PACKED
+#define X(name, operand, slot, type) {packed_##name.pack.lanes + s, call},
+#else
 #define X(name, operand, slot, type) \
     {(type *)call.pointers[slot] + base[operand] + s * index_t(g.steps[operand]), call},
+#endif
         Results results = {RESULTS(X)};
 #undef X
         states[s].emit(results, call);
@@ -185,6 +195,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const
         target[(blockIdx.y * index_t(g.kept_count) + kept) * STATES + s] = states[s];
 #endif
     }
+#if PACKED
+#define X(name, operand, slot, type) \
+    packed_##name.write((type *)call.pointers[slot] + base[operand]);
+    if (active && lane == 0) {
+        RESULTS(X)
+    }
+#undef X
+#endif
 
 #if APPLY
     if (active)

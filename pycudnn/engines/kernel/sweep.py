@@ -100,6 +100,8 @@ def _shape_launch(sweep: Sweep, target: Target) -> _Launch:
     launch = _Launch(slow if inner else fast, fast if inner else slow, steps, packing, inner, 1)
     count, length = launch.kept_count, launch.reduced_count
     full = target.gpu_queue.gpu.multiprocessors * _THREADS_PER_MULTIPROCESSOR
+    if not (inner or sweep.applied) and length <= 64 and 3 * count >= full:
+        return launch  # A thread for each pack fills the bus, and then nothing need be merged.
     if inner:
         # Four packs for each thread, and whole sectors of memory for each row.
         lanes = max(power_of_two(length) // 4, min(power_of_two(length), 2))
@@ -122,6 +124,13 @@ def _shape_launch(sweep: Sweep, target: Target) -> _Launch:
     return replace(launch, slices=max(min(wanted, length // (launch.lanes * 16), room), 1))
 
 
+def _stores_vectors(sweep: Sweep, launch: _Launch) -> bool:
+    """Results can be gathered into packs only where `emit` reads none of their old values."""
+    only_writes = sweep.scaling == "none" and not sweep.applied
+    vectors = set(launch.packing.access[len(sweep.inputs) :]) == {"VECTOR"}
+    return only_writes and vectors and not launch.inner and launch.slices == 1
+
+
 def _launch_plan(
     sweep: Sweep,
     target: Target,
@@ -142,6 +151,7 @@ def _launch_plan(
         "REDUCED_RANK": len(launch.reduced),
         "INNER": int(launch.inner),
         "TAIL": int(packing.tail),
+        "PACKED": int(_stores_vectors(sweep, launch)),
         "UNROLL": 8 if packing.width * operands[0].tensor.itemsize <= 4 else 4,
         "SAVED_SLOT": sweep.scratch_slot,
         "STATE_BYTES": sweep.state_bytes,
