@@ -25,12 +25,13 @@ def main() -> None:
     labels, ratios, targets = zip(*reversed(rows()))
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
     figure, axes = plt.subplots(figsize=(9, 0.3 * len(labels) + 1), layout="constrained")
-    bars = axes.barh(labels, ratios, 0.6, color="#9ecae1", label="measured")
-    axes.bar_label(bars, fmt="%.2f", label_type="center")
+    axes.barh(labels, ratios, 0.6, color="#9ecae1", label="measured")
+    for label, ratio in zip(labels, ratios):
+        axes.text(1.04, label, f"{ratio:.2f}", va="center")
     axes.scatter(targets, labels, s=150, c="#c0392b", marker="|", label="target", zorder=3)
     axes.set(xlabel="pycudnn's time / PyTorch's (lower is faster)", xlim=(0, 1.1))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="upper right")
+    axes.legend(frameon=False, loc="lower center")
     figure.savefig(DOCS / "fusion.svg", metadata={"Date": None, "Creator": None})
 
 
