@@ -31,7 +31,7 @@ def main() -> None:
     axes.scatter(targets, labels, s=150, c="#c0392b", marker="|", label="target", zorder=3)
     axes.set(xlabel="pycudnn's time / PyTorch's (lower is faster)", xlim=(0, 1.1))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower center")
+    figure.legend(frameon=False, loc="outside upper right", ncols=2)
     figure.savefig(DOCS / "fusion.svg", metadata={"Date": None, "Creator": None})
 
 
