@@ -178,10 +178,10 @@ def test_a_replay_reads_new_labels(dnn):
 @pytest.mark.gpu
 def test_the_kernel_has_no_limit_on_labels_and_keeps_to_the_workspace_limit():
     x, labels = normal((900, 3, 4), np.float64), random_labels(3, 400, 4)
-    with Cudnn(workspace_limit=2**24) as dnn:
+    with Cudnn(workspace_limit=2**23) as dnn:
         assert_like_the_reference(dnn, x, labels, None)
         assert dnn.last_plan.algorithm == "ctc, in 3 pieces"
-        assert dnn.last_plan.workspace <= 2**24
+        assert dnn.last_plan.workspace <= 2**23
         assert_equal(*(dnn.ctc_loss(x, labels)[1] for _ in range(2)))
 
 

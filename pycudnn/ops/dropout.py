@@ -97,7 +97,7 @@ class DropoutOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Array:
-        """The gradient for x: `dy * mask / (1 - rate)`."""
+        """The gradient for x: `dy / (1 - rate)` where the mask is true, and 0 elsewhere."""
         own = _scalars(DROPOUT_BACKWARD, rate)
         return self._run(DROPOUT_BACKWARD, (dy, mask, out), (), alpha, beta, own)
 
@@ -129,7 +129,7 @@ class DropoutOperations(Operations):
     def drop_block_backward(
         self, dy: Array, mask: Array, *, out: Array = None, alpha: float = 1.0, beta: float = 0.0
     ) -> Array:
-        """The gradient for x: `dy * mask / mean(mask)`."""
+        """The gradient for x: `dy / mean(mask)` where the mask is true, and 0 elsewhere."""
         return self._run(DROP_BLOCK_BACKWARD, (dy, mask, out), (), alpha, beta)
 
     def random_normal(

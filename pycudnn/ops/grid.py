@@ -88,7 +88,8 @@ class GridOperations(Operations):
         """Interpolates x (N, C, *spatial) at the points of grid (N, *size, 2 or 3).
 
         A point is (x, y) or (x, y, z), with the last axis first. -1 and 1 are the outer edges of
-        the corner pixels, or with `align_corners` their centres.
+        the corner pixels, or with `align_corners` their centres. With a half x, the grid may be
+        float32: float16 tells only some 2000 columns apart.
 
         >>> mirror = dnn.affine_grid([[[-1, 0, 0], [0, 1, 0]]], (1, 2))
         >>> dnn.grid_sample([[[[1.0, 2.0]]]], mirror)

@@ -58,7 +58,8 @@ class PointwiseOperations(Operations):
         """Applies the NumPy function of that name, with broadcasting. `out` may be an operand.
 
         Arrays share one dtype, apart from the condition of "where" and an integer exponent of
-        "pow". A number takes their dtype, and its value is passed at launch.
+        "pow". A number is passed at launch. Where it is compared or chosen it takes their dtype,
+        and in arithmetic on a half type it keeps the precision of float32.
 
         >>> x = np.array([-2.0, 3.0])
         >>> dnn.pointwise("pow", x, 2)

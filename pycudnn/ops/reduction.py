@@ -1,5 +1,6 @@
 """Reductions and their gradients."""
 
+from dataclasses import replace
 from typing import Any
 
 from pycudnn.engines.classic import reduction as classic
@@ -9,7 +10,7 @@ from pycudnn.ops.base import Array, Operations, kernel_first
 from pycudnn.problems import reduction
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.options import Ints
-from pycudnn.problems.reduction import ReduceOp
+from pycudnn.problems.reduction import ARG_OPS, ReduceOp
 from pycudnn.runner.adapters import repairing
 from pycudnn.runner.operation import Operation
 
@@ -20,6 +21,8 @@ REDUCE = Operation(
     kernel_first(kernel.forward, repairing(classic.plan, kernel.repair), reference.forward),
     own_dtype=frozenset({"out"}),
 )
+# As floats, large integers in a list would tie.
+_LOCATE = replace(REDUCE, floating=False)
 REDUCE_BACKWARD = Operation(
     "reduce_backward",
     ("x", "y", "dy"),
@@ -50,7 +53,10 @@ class ReductionOperations(Operations):
         >>> dnn.reduce([[3.0, 4.0], [6.0, 8.0]], "norm2", 1)
         array([ 5., 10.])
         """
-        return self._run(REDUCE, (x, out), (op, axis, keepdims, dtype_option(dtype)), alpha, beta)
+        operation = _LOCATE if isinstance(op, str) and op in ARG_OPS else REDUCE
+        return self._run(
+            operation, (x, out), (op, axis, keepdims, dtype_option(dtype)), alpha, beta
+        )
 
     def reduce_backward(
         self,

@@ -23,6 +23,9 @@ ActivationMode = Literal[
 ]
 MODES: tuple[ActivationMode, ...] = get_args(ActivationMode)
 
+FLAT_IN_PART = ("relu", "clipped_relu", "leaky_relu", "hard_sigmoid", "hard_swish")
+"""Where the slope of one of these is 0, its gradient is 0 even for a dy that is not finite."""
+
 _DEFAULT_COEF = {
     "clipped_relu": 6.0,
     "elu": 1.0,

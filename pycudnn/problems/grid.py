@@ -6,6 +6,7 @@ A point's coordinates run from -1 to 1, and come in the reverse order of the axe
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.options import choice, expect_shape, flag, float_dtype, shape_option
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.tensor import Tensor
@@ -52,7 +53,8 @@ def check_affine_backward(dgrid: Tensor, align_corners: object) -> Problem[bool]
 def check_sample(
     x: Tensor, grid: Tensor, mode: object, padding: object, align_corners: object
 ) -> Problem[Sampling]:
-    dtype = float_dtype(x=x, grid=grid)
+    # A half type cannot address the columns of a wide image, so its grid may be float32.
+    dtype = float_dtype(x=x, grid=None if grid.dtype == accumulator(x.dtype) else grid)
     _expect_grid("grid", grid)
     if x.rank != grid.rank or x.shape[0] != grid.shape[0] or not all(x.shape[2:]):
         raise ValueError(

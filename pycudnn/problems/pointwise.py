@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from pycudnn.problems.dtypes import FLOATS, INTEGERS
+from pycudnn.problems.dtypes import FLOATS, INTEGERS, accumulator
 from pycudnn.problems.options import choice, common_dtype, expect_shape, float_dtype
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.tensor import Shape, Tensor
@@ -65,6 +65,7 @@ SIGNATURES = {
 ALIASES = {"power": "pow", "remainder": "mod", "absolute": "abs", "rint": "round"} | {
     "a" + name[3:]: name for name in SIGNATURES if name.startswith("arc")
 }
+_CHOOSING = ("minimum", "maximum", "clip", "where")
 MOST_OPERANDS = 3
 NAMES = ("a", "b", "c")
 
@@ -81,6 +82,19 @@ class Pointwise:
     op: str
     dtype: str
     scalars: tuple[int | None, ...]
+
+    @property
+    def number_dtype(self) -> str:
+        """What a number among the operands is rounded to. One that is compared with an array, or
+        chosen in its place, takes the array's dtype, so that a half 0.1 equals 0.1.
+        """
+        compared = SIGNATURES[self.op].gives == "bool" or self.op in _CHOOSING
+        return self.dtype if compared else accumulator(self.dtype)
+
+    @property
+    def flat_in_part(self) -> bool:
+        """Whether a slope of 0 gives a gradient of 0 even for a dy that is not finite."""
+        return self.op in (*_CHOOSING, "abs", "mod", "fmod")
 
 
 def split_scalars(

@@ -6,6 +6,7 @@ from math import inf, nan
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pycudnn._ffi import ffi, lib, native
 from pycudnn._ffi.owner import Owned, created
@@ -20,6 +21,8 @@ from pycudnn.problems.plan import SCRATCH, Answer, Plan, Problem, Refusal, Rewri
 from pycudnn.problems.tensor import Tensor
 
 _MOST_WIDTH = 255
+_MOST_SINGLE_STEPS = 256
+"""cuDNN sums log probabilities in the type of x, and their error grows with the steps."""
 
 
 def plan(problem: Problem[Ctc], target: Target) -> Answer:
@@ -29,8 +32,9 @@ def plan(problem: Problem[Ctc], target: Target) -> Answer:
         return Refusal(f"the limit of a label is {_MOST_WIDTH} symbols")
     if problem.tensor(X).size >= INT_LIMIT:
         return Refusal("the limit of the classic calls is 2**31 - 1 elements")
+    dtype = "float64" if problem.tensor(X).shape[0] > _MOST_SINGLE_STEPS else problem.output.dtype
     wanted = {
-        slot: Tensor.dense(t.shape, problem.output.dtype if slot in (X, DX) else t.dtype)
+        slot: Tensor.dense(t.shape, dtype if slot in (X, LOSS, DX) else t.dtype)
         for slot, t in enumerate(problem.tensors)
         if t
     }
@@ -72,11 +76,9 @@ class _Call:
         self.queue.download(native.address_of(array), pointers[slot], tensor.nbytes)
         return list(array.tolist())
 
-    def _refuse_underflow(self, address: int, lengths: list[int]) -> None:
+    def _refuse_underflow(self, x: NDArray[Any], lengths: list[int]) -> None:
         """cuDNN 9.19 forms the probabilities themselves, and drops the paths through any that
         round to zero."""
-        x = np.empty(self.x.shape, self.x.dtype)
-        self.queue.download(native.address_of(x), address, x.nbytes)
         counted = np.isfinite(x) & (np.arange(len(x))[:, None] < lengths)[..., None]
         with np.errstate(over="ignore"):
             spread = x.max(2, where=counted, initial=-inf) - x.min(2, where=counted, initial=inf)
@@ -95,14 +97,18 @@ class _Call:
         rows = self._fetch(pointers, LABELS, [])
         lengths = self._fetch(pointers, LENGTHS, steps)
         counts = self._fetch(pointers, LABEL_LENGTHS, width)
-        # cuDNN gives a loss of 0 where no alignment exists, and checks no range. Such a sample
-        # runs as a harmless one, and its results are then overwritten.
-        symbols, known = [], {}
+        x = np.empty(self.x.shape, self.x.dtype)
+        self.queue.download(native.address_of(x), pointers[X], x.nbytes)
+        # cuDNN gives a loss of 0 where no alignment exists, checks no range, and keeps a NaN out of
+        # most of the gradient. Such a sample runs as a harmless one, and is then overwritten.
+        symbols, known, spoiled = [], {}, {}
         for n, (row, length, count) in enumerate(zip(rows, lengths, counts)):
             label = row[:count]
             in_range = all(0 < symbol < classes for symbol in label)
             if not (in_range and 0 <= length <= steps and 0 <= count <= width):
-                known[n] = nan
+                known[n], spoiled[n] = nan, steps
+            elif not np.isfinite(x[:length, n].max(1)).all():
+                known[n], spoiled[n] = nan, length
             elif count + sum(a == b for a, b in pairwise(label)) > length:
                 known[n] = inf
             elif not length:
@@ -112,17 +118,21 @@ class _Call:
             if n in known:
                 label, lengths[n], counts[n] = [], 1, 0
             symbols += label
-        self._refuse_underflow(pointers[X], lengths)
+        self._refuse_underflow(x, lengths)
 
         data = self.queue.native.cudnn, self.x_desc.value, pointers[X]
         results = pointers[LOSS], self.dx_desc, pointers[DX]
         rest = self.algorithm, self.ctc.value, pointers[SCRATCH], self.workspace
         call_cudnn(lib.cudnnCTCLoss, *data, [*symbols, 1], counts, lengths, *results, *rest)
 
-        for n, loss in known.items():
+        # Rounding can take the loss of a nearly certain label below zero.
+        certain = {n: 0.0 for n, loss in enumerate(self._fetch(pointers, LOSS, 0)) if loss < 0}
+        for n, loss in (certain | known).items():
             self._fill(Tensor.dense([1], self.x.dtype), pointers[LOSS] + n * self.x.itemsize, loss)
         for n, length in enumerate(lengths if self.dx_desc else []):
             # cuDNN leaves the gradient unwritten past a sequence's end.
-            if (start := 0 if n in known else length) < steps:
-                tail, offset = self.x.window((start, n), (steps - start, 1, classes))
-                self._fill(tail, pointers[DX] + offset, nan if known.get(n) is nan else 0.0)
+            start = spoiled.get(n, 0) if n in known else length
+            for first, end, value in (start, steps, 0.0), (0, spoiled.get(n, 0), nan):
+                if first < end:
+                    part, offset = self.x.window((first, n), (end - first, 1, classes))
+                    self._fill(part, pointers[DX] + offset, value)

@@ -57,4 +57,4 @@ def plan(problem: Problem[Reduction], target: Target) -> Answer:
     call_cudnn(lib.cudnnGetReductionWorkspaceSize, handle, *described, size)
     arguments = [reduction, 0, 0, WORKSPACE, size[0], ALPHA, *source, BETA, *result]
     answer = calls.call_plan(target, lib.cudnnReduceTensor, arguments, x.dtype, workspace=size[0])
-    return calls.needing_repair(problem, answer) if op in ("min", "max") else answer
+    return calls.needing_repair(problem, answer) if op in ("min", "max", "norm2") else answer

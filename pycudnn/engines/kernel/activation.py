@@ -4,7 +4,7 @@ from pycudnn.engines import Target
 from pycudnn.engines.kernel.elementwise import problem_plan
 from pycudnn.engines.kernel.formulas import ACTIVATIONS
 from pycudnn.engines.kernel.source import named_inputs
-from pycudnn.problems.activation import Activation
+from pycudnn.problems.activation import FLAT_IN_PART, Activation
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.plan import Plan, Problem
 
@@ -18,6 +18,7 @@ def forward(problem: Problem[Activation], target: Target) -> Plan:
 
 def backward(problem: Problem[Activation], target: Target) -> Plan:
     # The compiler drops the loads of x or y where the derivative has no use for them.
-    gradient = f"dy * value_t({ACTIVATIONS[problem.params.mode][1]})"
+    slope = f"value_t({ACTIVATIONS[problem.params.mode][1]})"
+    gradient = f"gated(dy, {slope})" if problem.params.mode in FLAT_IN_PART else f"dy * {slope}"
     inputs, value = named_inputs(problem, "x", "y", "dy"), accumulator(problem.output.dtype)
     return problem_plan(problem, target, inputs, gradient, value, _COEF)

@@ -43,7 +43,20 @@ inline float widen(float16 value)
     return wide;
 }
 
-template <class T, class V> void narrow(T &to, V value) { to = T(value); }
+template <class T> constexpr bool IS_FLOAT = T(0.5) != T(0) && sizeof(T) > 1;
+template <class T> constexpr bool IS_SIGNED = T(-1) < T(0);
+
+// A float becomes the nearest integer in range, towards zero, and NaN becomes 0. C++ leaves both
+// undefined. Between integers a cast wraps.
+template <class T, class V> void narrow(T &to, V value)
+{
+    if constexpr (IS_FLOAT<V> && T(0.5) == T(0)) {
+        constexpr T HIGH = ~0ull >> (64 - 8 * sizeof(T) + IS_SIGNED<T>), LOW = ~HIGH;
+        to = value >= V(HIGH) ? HIGH : value > V(LOW) ? T(value) : value == value ? LOW : T(0);
+    } else {
+        to = T(value);
+    }
+}
 template <class V> void narrow(float16 &to, V value)
 {
     asm("cvt.rn.f16.f64 %0, %1;" : "=h"(to.bits) : "d"(double(value)));
@@ -147,6 +160,8 @@ template <class V> auto scaled(V value, const Call &call)
 {
     if constexpr (SCALING == GENERAL)
         return value_t(call.scalars[0]) * value_t(value);
+    else if constexpr (SCALING == ACCUMULATE) // `store` adds in the type that this gives.
+        return value_t(value);
     else
         return value;
 }

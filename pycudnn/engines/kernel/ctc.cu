@@ -1,20 +1,26 @@
-// The CTC loss and its gradient, in three launches of one kernel. Sums have a fixed order.
+// The CTC loss and its gradient, in up to four launches of one kernel. Sums have a fixed order.
 //
 // A label of L symbols has 2 L + 1 states: a blank around each symbol. Defined by ctc.py: TYPE, of
 // x and dx; LABEL, LENGTH and LABEL_LENGTH, the types of the integer operands.
 
-enum Phase { NORMALISERS, PATHS, GRADIENT };
+// Log probabilities of paths grow with the steps, so they are summed in double whatever TYPE is.
+// Only their differences go through exp and log.
+//
+// For the gradient, two blocks walk a sample from its two ends. Each sets half of the table
+// `passing` in one launch, and adds to the other's half in the next.
+enum Phase { NORMALISERS, FIRST_HALVES, SECOND_HALVES, GRADIENT };
 
 struct Geometry {
     int64 phase, steps, batch, classes, width, blank, gradient;
     int64 x[3], dx[3], labels[2], lengths, label_lengths, loss; // Strides.
     int64 has_lengths, has_label_lengths;
-    int64 totals, paths, links; // Places in the workspace, in bytes. The normalisers come first.
+    // Places in the workspace, in bytes. The normalisers come first.
+    int64 totals, arrivals, passing, links;
 };
 
 constexpr int WARP = 32;
 
-template <class F> value_t across_warp(value_t value, F combine)
+template <class T, class F> T across_warp(T value, F combine)
 {
     for (int distance = WARP / 2; distance; distance /= 2)
         value = combine(value, __shfl_xor_sync(~0u, value, distance));
@@ -22,15 +28,16 @@ template <class F> value_t across_warp(value_t value, F combine)
 }
 
 inline value_t warp_sum(value_t v) { return across_warp(v, [](auto a, auto b) { return a + b; }); }
-inline value_t warp_max(value_t value)
+template <class T> T warp_max(T value)
 {
     return across_warp(value, [](auto a, auto b) { return maximum(a, b); });
 }
 
-inline value_t log_sum(value_t a, value_t b, value_t c)
+inline double log_sum(double a, double b, double c)
 {
-    value_t top = maximum(maximum(a, b), c);
-    return top == -INFINITY ? top : top + log(exp(a - top) + exp(b - top) + exp(c - top));
+    const double high = maximum(a, b), top = maximum(high, c);
+    const value_t low = minimum(a, b) - top, middle = minimum(high, c) - top;
+    return top == -INFINITY ? top : top + log1p(exp(low) + exp(middle));
 }
 
 struct Sample {
@@ -54,18 +61,29 @@ struct Sample {
     {
         return widen(((const TYPE *)call.pointers[0])[t * g.x[0] + n * g.x[1] + a * g.x[2]]);
     }
-    value_t &normaliser(int64 t) const { return ((value_t *)call.pointers[6])[n * g.steps + t]; }
-    value_t log_probability(int64 t, int64 a) const { return x(t, a) - normaliser(t); }
+    // A step's greatest score, and the log of the sum of exp(score - greatest). Their sum would lose
+    // the second beside a large first.
+    value_t *normalisers(int64 t) const { return (value_t *)call.pointers[6] + 2 * (n * g.steps + t); }
+
+    value_t log_probability(int64 t, int64 a) const
+    {
+        return x(t, a) - normalisers(t)[0] - normalisers(t)[1];
+    }
 
     // The log probability of the label. Then 1 for a sample that is in range, or else 0.
-    value_t *totals() const { return (value_t *)(call.pointers[6] + g.totals) + 2 * n; }
+    double *totals() const { return (double *)(call.pointers[6] + g.totals) + 2 * n; }
 
-    // The log probabilities of arriving in each state before step t emits, from the start or from
-    // the end. The loss alone needs only two rows, in turn.
-    value_t *arrivals(bool from_end, int64 t) const
+    // The log probabilities of arriving in each state before a step emits. A walk has two rows.
+    double *arrivals(bool from_end, int64 step) const
     {
-        int64 row = g.gradient ? (2 * n + from_end) * g.steps + t : 2 * n + t % 2;
-        return (value_t *)(call.pointers[6] + g.paths) + row * (2 * g.width + 1);
+        int64 row = 2 * (n * gridDim.y + from_end) + step % 2;
+        return (double *)(call.pointers[6] + g.arrivals) + row * (2 * g.width + 1);
+    }
+
+    // For each state at time t, the sum of the arrivals from the start and from the end.
+    double *passing(int64 t) const
+    {
+        return (double *)(call.pointers[6] + g.passing) + (n * g.steps + t) * (2 * g.width + 1);
     }
 
     // For each symbol, the next place that has it, or `count`; and whether this place is its first.
@@ -85,7 +103,7 @@ inline void normalise(const Sample &s, int64 t, int lane)
         sum += exp(s.x(t, a) - top);
     sum = warp_sum(sum);
     if (lane == 0)
-        s.normaliser(t) = top + log(sum);
+        s.normalisers(t)[0] = top, s.normalisers(t)[1] = log(sum);
 }
 
 inline void link_symbols(const Sample &s)
@@ -101,7 +119,7 @@ inline void link_symbols(const Sample &s)
     }
 }
 
-// One block walks one sample in one direction.
+// One block walks half of one sample in one direction, or all of it where no gradient is wanted.
 inline void walk_paths(const Sample &s, bool from_end)
 {
     const Geometry &g = s.g;
@@ -115,34 +133,39 @@ inline void walk_paths(const Sample &s, bool from_end)
     auto time = [&](int64 step) { return from_end ? s.length - 1 - step : step; };
     auto place = [&](int64 state) { return from_end ? states - 1 - state : state; };
     auto symbol = [&](int64 state) { return state % 2 ? s.symbol(place(state) / 2) : g.blank; };
-    auto leaving = [&](int64 step, int64 state) -> value_t {
+    auto leaving = [&](int64 step, int64 state) -> double {
         if (state < 0)
             return -INFINITY;
-        int64 t = time(step);
-        return s.arrivals(from_end, t)[place(state)] + s.log_probability(t, symbol(state));
+        return s.arrivals(from_end, step)[state] + s.log_probability(time(step), symbol(state));
     };
-    for (int64 step = 0; !bad && step < s.length; step++) {
+    const bool finishes = g.phase == SECOND_HALVES;
+    const int64 middle = g.gradient ? (s.length + from_end) / 2 : 0;
+    for (int64 step = finishes ? middle : 0; !bad && step < (finishes ? s.length : middle); step++) {
         for (int64 state = threadIdx.x; state < states; state += THREADS) {
-            value_t arrival = state < 2 ? 0 : -INFINITY;
+            double arrival = state < 2 ? 0 : -INFINITY;
             if (step) {
                 bool skips = state >= 2 && symbol(state) != symbol(state - 2);
                 arrival = log_sum(leaving(step - 1, state), leaving(step - 1, state - 1),
                                   leaving(step - 1, skips ? state - 2 : -1));
             }
-            s.arrivals(from_end, time(step))[place(state)] = arrival;
+            s.arrivals(from_end, step)[state] = arrival;
+            if (g.gradient && finishes)
+                atomicAdd(s.passing(time(step)) + place(state), arrival); // It waits for no load.
+            else if (g.gradient)
+                s.passing(time(step))[place(state)] = arrival;
         }
         __syncthreads();
     }
 
-    if (from_end && !bad)
+    if (finishes && from_end && !bad)
         link_symbols(s);
-    if (!from_end && threadIdx.x == 0) {
-        value_t total = bad ? NAN : s.count ? -INFINITY : 0;
+    if (finishes && !from_end && threadIdx.x == 0) {
+        double total = bad ? NAN : s.count ? -INFINITY : 0;
         if (int64 last = s.length - 1; !bad && last >= 0)
             total = log_sum(leaving(last, states - 1), leaving(last, states - 2), -INFINITY);
         s.totals()[0] = total;
         s.totals()[1] = !bad;
-        ((value_t *)s.call.pointers[4])[s.n * g.loss] = 0 - total;
+        ((value_t *)s.call.pointers[4])[s.n * g.loss] = total >= 0 ? 0 : -total;
     }
 }
 
@@ -153,7 +176,7 @@ inline void differentiate(const Sample &s, int64 t, int lane)
     auto write = [&](int64 a, value_t value) {
         narrow(((TYPE *)s.call.pointers[5])[t * g.dx[0] + s.n * g.dx[1] + a * g.dx[2]], value);
     };
-    const value_t total = s.totals()[0];
+    const double total = s.totals()[0];
     const bool bad = !s.totals()[1] || (t < s.length && total != total);
     const bool idle = bad || t >= s.length || total == -INFINITY;
     for (int64 a = lane; a < g.classes; a += WARP)
@@ -164,14 +187,15 @@ inline void differentiate(const Sample &s, int64 t, int lane)
     // Each step is normalised by its own sum. The rounding errors of a long walk then cancel.
     auto through = [&](int64 state) {
         value_t emitted = s.log_probability(t, state % 2 ? s.symbol(state / 2) : g.blank);
-        return s.arrivals(false, t)[state] + s.arrivals(true, t)[state] + emitted;
+        return s.passing(t)[state] + emitted;
     };
-    value_t top = -INFINITY, sum = 0, blanks = 0;
+    double top = -INFINITY;
+    value_t sum = 0, blanks = 0;
     for (int64 state = lane; state <= 2 * s.count; state += WARP)
         top = maximum(top, through(state));
     top = warp_max(top);
     for (int64 state = lane; state <= 2 * s.count; state += WARP) {
-        value_t share = exp(through(state) - top);
+        value_t share = exp(value_t(through(state) - top));
         sum += share;
         blanks += state % 2 ? 0 : share;
     }
@@ -185,7 +209,7 @@ inline void differentiate(const Sample &s, int64 t, int lane)
             continue;
         value_t share = 0;
         for (int64 i = first; i < s.count; i = s.links(i)[0])
-            share += exp(through(2 * i + 1) - top);
+            share += exp(value_t(through(2 * i + 1) - top));
         write(s.symbol(first), exp(s.log_probability(t, s.symbol(first))) - share / sum);
     }
 }
@@ -193,7 +217,7 @@ inline void differentiate(const Sample &s, int64 t, int lane)
 extern "C" __global__ void __launch_bounds__(THREADS)
 run(const __grid_constant__ Call call, const __grid_constant__ Geometry g)
 {
-    if (g.phase == PATHS)
+    if (g.phase == FIRST_HALVES || g.phase == SECOND_HALVES)
         return walk_paths(Sample(call, g, blockIdx.x), blockIdx.y);
     // A warp takes one step of one sample.
     int64 row = (int64(blockIdx.x) * THREADS + threadIdx.x) / WARP;

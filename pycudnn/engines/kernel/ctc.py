@@ -19,9 +19,10 @@ def plan(problem: Problem[Ctc], target: Target) -> Answer:
     _, labels, lengths, label_lengths, _, dx = problem.tensors
     x, loss, width = problem.tensor(X), problem.output, problem.params.width
     steps, batch, _ = x.shape
-    # For one sample: the normalisers, the totals, the paths and the links.
-    counts = steps, 2, 2 * (steps if dx else 1) * (2 * width + 1)
-    sizes = [*(count * loss.itemsize for count in counts), 8 * width if dx else 0]
+    # One sample's bytes of the normalisers, the totals, the arrivals, `passing` and the links.
+    row = 8 * (2 * width + 1)
+    sizes = [2 * steps * loss.itemsize, 16]
+    sizes += [4 * row, steps * row, 8 * width] if dx else [2 * row, 0, 0]
     fitting = target.settings.workspace_limit // sum(sizes)
     if not fitting:
         return Refusal(f"one sample needs {sum(sizes):,} bytes, more than workspace_limit")
@@ -37,9 +38,9 @@ def plan(problem: Problem[Ctc], target: Target) -> Answer:
     geometry += [*_strides(labels, 2), *_strides(lengths, 1), *_strides(label_lengths, 1)]
     geometry += [*loss.strides, bool(lengths), bool(label_lengths), *places]
     warps = ceil_div(steps * batch * 32, THREADS), 1
-    grids = [warps, (batch, 2), warps] if dx else [warps, (batch, 1)]
+    grids = {0: warps, 1: (batch, 2), 2: (batch, 2), 3: warps} if dx else {0: warps, 2: (batch, 1)}
     phases = [
         kernel_plan(target, ("ctc.cu",), defines, [phase, *geometry], grid)
-        for phase, grid in enumerate(grids)
+        for phase, grid in grids.items()
     ]
     return replace(in_turn(phases, "ctc"), workspace=workspace)

@@ -63,7 +63,7 @@ def plan_forward(problem: Problem[None], target: Target) -> Plan:
 
 def plan_backward(problem: Problem[None], target: Target) -> Plan:
     inputs = [Operand(name, slot, problem.tensor(slot)) for slot, name in enumerate(("dy", "mask"))]
-    result = "dy * (mask ? value_t(call.scalars[3]) : 0)"
+    result = "mask ? dy * value_t(call.scalars[3]) : 0"
     return problem_plan(problem, target, inputs, result, accumulator(problem.output.dtype))
 
 
@@ -87,20 +87,25 @@ def plan_drop_block(problem: Problem[Blocks], target: Target) -> Plan:
     (x, y, mask, state), steps = map(problem.tensor, range(4)), Steps()
     add_fill(steps, target, mask, Place(2), 1)
     _add_draw(steps, _clear_blocks(problem.params, mask, state, target), problem, target)
-    masking = plan_drop_block_backward(Problem((x, mask), (y,), None), target)
+    masking = _rescale(Problem((x, mask), (y,), None), target, "x * (mask ? gain : 0)")
     steps.add(masking, map(Place, (0, 2, 1)))
     return steps.plan("drop_block")
 
 
 def plan_drop_block_backward(problem: Problem[None], target: Target) -> Plan:
-    (dy, mask, dx), steps = map(problem.tensor, range(3)), Steps()
+    return _rescale(problem, target, "mask ? x * gain : 0")
+
+
+def _rescale(problem: Problem[None], target: Target, result: str) -> Plan:
+    """`result` is an expression of x, the mask, and the gain that makes up for what was dropped."""
+    (x, mask, y), steps = map(problem.tensor, range(3)), Steps()
     kept = Tensor.dense((1,) * mask.rank, "int64")
     total = steps.temporary(kept.nbytes)
     count = reduction.fold(Problem((mask,), (kept,), None), target, range(mask.rank), "sum")
     steps.add(count, [Place(1), total], UNSCALED)
-    inputs = [Operand("dy", 0, dy), Operand("mask", 1, mask), Operand("kept", 3, kept)]
-    result = "dy * (mask ? value_t(call.scalars[2]) / value_t(kept) : 0)"
-    scale = problem_plan(problem, target, inputs, result, accumulator(dx.dtype))
+    inputs = [Operand("x", 0, x), Operand("mask", 1, mask), Operand("kept", 3, kept)]
+    gain = "const value_t gain = value_t(call.scalars[2]) / value_t(kept);"
+    scale = problem_plan(problem, target, inputs, result, accumulator(y.dtype), gain)
     steps.add(with_scalar(scale, 2, mask.size), [*map(Place, range(3)), total])
     return steps.plan("drop_block")
 

@@ -53,7 +53,12 @@ def _sample(problem: Problem[Sampling], target: Target, scatter: int = _AT_ONCE)
     geometry += [batch, channels, prod(sizes), run, *x.shape[2:], *sizes]
     geometry += [stride for tensor in (x, y, grid, dx, dgrid) for stride in tensor.strides]
     defines = _defines(problem, backward)
-    defines |= {"RANK": len(sizes), "TAPS": TAPS[sampling.mode], "CUBIC": CUBIC}
+    defines |= {
+        "RANK": len(sizes),
+        "TAPS": TAPS[sampling.mode],
+        "CUBIC": CUBIC,
+        "GRID_TYPE": grid.dtype,
+    }
     threads = batch * (channels if scatter == _IN_TURN else prod(sizes))
     blocks = ceil_div(threads, THREADS), ceil_div(channels, run)
     return kernel_plan(target, ("grid_sample.cu",), defines, geometry, blocks)

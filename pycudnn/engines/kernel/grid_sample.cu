@@ -1,6 +1,6 @@
 // Grid sampling, or its gradients. A thread takes one point, and a run of the channels.
 //
-// Defined by grid.py: TYPE; RANK, the spatial axes; TAPS along each; CUBIC; BACKWARD. The backward
+// Defined by grid.py: TYPE; GRID_TYPE; RANK, the spatial axes; TAPS along each; CUBIC; BACKWARD. The backward
 // pass adds to a dx of value_t, which starts as zeros.
 
 enum Padding { ZEROS, BORDER, REFLECTION };
@@ -55,7 +55,7 @@ struct Point {
 #pragma unroll
         for (int axis = 0; axis < RANK; axis++) {
             int64 offset = grid + (RANK - 1 - axis) * g.grid[1 + RANK];
-            find_taps(g, axis, widen(((const TYPE *)call.pointers[1])[offset]));
+            find_taps(g, axis, widen(((const GRID_TYPE *)call.pointers[1])[offset]));
         }
     }
 
@@ -67,11 +67,15 @@ struct Point {
             at = fold(g, at, size, scale);
         if (g.padding != REFLECTION) // This changes no result, and tames infinity.
             at = clip(at, value_t(-3), size + 2);
+        else if (TAPS == 4 && scale) // Far out, a float cannot tell neighbouring taps apart.
+            at = fmod(at, 4 * scale);
         lost |= !isfinite(at);
-        value_t first = TAPS == 1 ? rint(at) : floor(at) - (TAPS == 4);
+        value_t nearest = TAPS == 1 ? rint(at) : floor(at);
 #pragma unroll
         for (int tap = 0; tap < TAPS; tap++) {
-            value_t index = first + tap, d = fabs(at - index), a = CUBIC, weight, slope, unused = 0;
+            const int step = tap - (TAPS == 4);
+            value_t index = nearest + step, d = fabs(at - nearest - step);
+            value_t a = CUBIC, weight, slope, unused = 0;
             if (TAPS < 4) {
                 weight = TAPS == 1 ? 1 : 1 - d;
                 slope = TAPS == 1 ? 0 : -1;
@@ -138,10 +142,10 @@ run(const __grid_constant__ Call call, const __grid_constant__ Geometry g)
                     atomicAdd(dx + to, dy * weight);
 #pragma unroll
                 for (int axis = 0; axis < RANK; axis++)
-                    sums[axis] += dy * widen(x[from]) * slopes[axis];
+                    sums[axis] += gated(dy * widen(x[from]), slopes[axis]);
             });
         }
-        TYPE *dgrid = (TYPE *)call.pointers[4] + point.dgrid;
+        GRID_TYPE *dgrid = (GRID_TYPE *)call.pointers[4] + point.dgrid;
 #pragma unroll
         for (int axis = 0; axis < RANK; axis++)
             if (!in_turn)

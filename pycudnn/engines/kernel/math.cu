@@ -1,8 +1,5 @@
 // Functions for the expressions that Python supplies. Each follows NumPy where C would differ.
 
-template <class T> constexpr bool IS_FLOAT = T(0.5) != T(0) && sizeof(T) > 1;
-template <class T> constexpr bool IS_SIGNED = T(-1) < T(0);
-
 template <class T> T maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> T minimum(T a, T b) { return a < b || a != a ? a : b; }
 template <class T> T clip(T x, T low, T high) { return minimum(maximum(x, low), high); }
@@ -61,6 +58,9 @@ template <class T> T truncated_quotient(T a, T b)
 }
 
 template <class T> T reciprocal(T x) { return IS_FLOAT<T> ? T(1) / x : absolute(x) == 1 ? x : T(0); }
+
+// dy times the slope of a piecewise linear function. A flat piece gives 0 even for an infinite dy.
+inline value_t gated(value_t dy, value_t slope) { return slope == 0 ? value_t(0) : dy * slope; }
 
 // The derivative of maximum(a, b) by a. Operands that tie share it.
 template <class T> T lead(T a, T b) { return a == b ? T(0.5) : T(a > b || a != a); }

@@ -89,8 +89,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const
 
     value_t centre[1] = {}, variance[1] = {};
     if (CENTRED) {
-        EACH_PACK(p) EACH_LANE centre[0] += widen(held[p].x.lanes[lane]);
+        // Summing distances from the row's first element makes the mean of a constant row exact.
+        const value_t first = widen(((const OUT_TYPE *)call.pointers[0])[row.base[0]]);
+        const value_t origin = isfinite(first) ? first : 0;
+        EACH_PACK(p) EACH_LANE centre[0] += widen(held[p].x.lanes[lane]) - origin;
         average(centre, g, 0);
+        centre[0] += origin;
     }
     EACH_PACK(p) EACH_LANE {
         value_t distance = widen(held[p].x.lanes[lane]) - centre[0];

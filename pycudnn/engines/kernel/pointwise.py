@@ -28,7 +28,7 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "clip": ("clip(a, b, c)", "b <= a && a <= c", "a < b && b <= c", "a > c || b > c"),
     "where": ("a ? b : c", "0", "bool(a)", "!a"),
     "heaviside": ("a == 0 ? b : a != a ? a : value_t(a > 0)",),
-    "arctan2": ("atan2(a, b)", "b / (a * a + b * b)", "-a / (a * a + b * b)"),
+    "arctan2": ("atan2(a, b)", "b / hypot(a, b) / hypot(a, b)", "-a / hypot(a, b) / hypot(a, b)"),
     "equal": ("a == b",),
     "not_equal": ("a != b",),
     "less": ("a < b",),
@@ -73,7 +73,7 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "cosh": ("cosh(a)", "sinh(a)"),
     "tanh": ("tanh(a)", "1 / cosh(a) / cosh(a)"),
     "arcsinh": ("asinh(a)", "1 / hypot(a, value_t(1))"),
-    "arccosh": ("acosh(a)", "rsqrt((a - 1) * (a + 1))"),
+    "arccosh": ("acosh(a)", "rsqrt(a - 1) * rsqrt(a + 1)"),
     "arctanh": ("atanh(a)", "1 / ((1 - a) * (1 + a))"),
 }
 
@@ -81,7 +81,7 @@ _ROWS: dict[str, tuple[str, ...]] = {
 def _scalars(pointwise: Pointwise) -> str:
     """Gives each scalar operand its name, as the arrays have theirs."""
     return " ".join(
-        f"const auto {name} = scalar<{pointwise.dtype}>(call, {place + 2});"
+        f"const auto {name} = scalar<{pointwise.number_dtype}>(call, {place + 2});"
         for name, place in zip(NAMES, pointwise.scalars)
         if place is not None
     )
@@ -100,7 +100,8 @@ def backward(problem: Problem[Pointwise], target: Target) -> Plan:
     for slope, slot, tensor in zip(_ROWS[pointwise.op][1:], problem.output_slots, problem.outputs):
         if tensor is None:
             continue
-        term, out = f"dy * value_t({slope})", Operand("out", slot, tensor)
+        term = f"gated(dy, {slope})" if pointwise.flat_in_part else f"dy * value_t({slope})"
+        out = Operand("out", slot, tensor)
         if tensor.shape == dy.tensor.shape:
             plans.append(map_plan(target, inputs, out, term, value, problem.scaling, names=names))
             continue

@@ -32,7 +32,7 @@ _FOLDS = {
 _GRADIENTS = {
     "sum": "dy",
     "mean": "dy / count",
-    "norm1": "dy * sign(x)",
+    "norm1": "gated(dy, sign(x))",
     "norm2": "y == 0 ? 0 * dy : dy * (x / y)",
     "sum_squares": "2 * x * dy",
 }
@@ -80,6 +80,10 @@ def locate(
 def fold(problem: Problem[Any], target: Target, axes: Sequence[int], op: str) -> Plan:
     value = accumulator(problem.output.dtype)
     sweep = _sweep(problem, axes, value, "out")
+    # The square of any float16 fits in float32, and that of any float32 in float64.
+    narrow = problem.tensor(0).dtype == "float16" or value != accumulator(problem.tensor(0).dtype)
+    if op == "norm2" and not narrow:
+        return sweep_plan(replace(sweep, template="norm2.cu", words=3), target)
     return sweep_plan(replace(sweep, defines=_FOLDS[op] | _bounds(value)), target)
 
 
@@ -90,10 +94,8 @@ def forward(problem: Problem[Reduction], target: Target) -> Plan:
     return fold(problem, target, axes, op)
 
 
-def repair_rows(
-    problem: Problem[Any], target: Target, axes: Sequence[int], bound: str, result: str
-) -> Plan:
-    """Plans unbounded.cu."""
+def repair_rows(problem: Problem[Any], target: Target, axes: Sequence[int], **own: str) -> Plan:
+    """Plans repair_rows.cu, with its `own` defines."""
     x = problem.tensor(0)
     operands = [Operand("x", 0, x), Operand("out", 1, problem.output)]
     kept, reduced = (
@@ -101,18 +103,24 @@ def repair_rows(
         for inside in (False, True)
     )
     length = prod(x.shape[axis] for axis in axes)
-    defines = source.common_defines(operands, 0, Packing(1, [], False), "float32", "none", x.size)
+    value = accumulator(x.dtype)
+    defines = source.common_defines(
+        operands, 1, Packing(1, ["VECTOR"], False), value, "none", x.size
+    )
     defines |= {"KEPT_RANK": len(kept), "REDUCED_RANK": len(reduced), "TYPE": x.dtype}
-    defines |= {"BOUND": bound, "RESULT": result}
     geometry = [*source.walk(kept), *source.walk(reduced), x.size // length, length]
     grid = source.ceil_div(x.size // length, source.THREADS), 1
-    return source.kernel_plan(target, ("unbounded.cu",), defines, geometry, grid)
+    return source.kernel_plan(target, ("norm2.cu", "repair_rows.cu"), defines | own, geometry, grid)
 
 
 def repair(problem: Problem[Reduction], target: Target) -> Plan:
-    """cuDNN 9.19 starts a max or a min from the last finite number, which then beats infinity."""
+    """cuDNN 9.19 starts a max or a min from the last finite number, which then beats infinity.
+    Its 2-norm lets the squares overflow.
+    """
+    if problem.params.op == "norm2":
+        return repair_rows(problem, target, problem.params.axes)
     bound = "-INFINITY" if problem.params.op == "max" else "INFINITY"
-    return repair_rows(problem, target, problem.params.axes, bound, bound)
+    return repair_rows(problem, target, problem.params.axes, BOUND=bound, RESULT=bound)
 
 
 def gradient(
@@ -132,6 +140,6 @@ def backward(problem: Problem[Reduction], target: Target) -> Plan:
     if op == "prod":
         return applying(problem, target, "cofactor.cu", inputs, axes, {})
     if op in _EXTREMES:
-        applied = {"APPLIED": "dy * share" + " * sign(x)" * (op == "absmax")}
+        applied = {"APPLIED": "gated(dy, share" + " * sign(x)" * (op == "absmax") + ")"}
         return applying(problem, target, "extreme.cu", inputs, axes, _EXTREMES[op] | applied)
     return gradient(problem, target, axes, op, inputs)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from pycudnn.engines.reference.arrays import Array, engine
-from pycudnn.engines.reference.formulas import ACTIVATIONS
-from pycudnn.problems.activation import Activation
+from pycudnn.engines.reference.formulas import ACTIVATIONS, gated
+from pycudnn.problems.activation import FLAT_IN_PART, Activation
 from pycudnn.problems.plan import Problem
 
 
@@ -15,4 +15,5 @@ def forward(problem: Problem[Activation], x: Array, coef: float) -> Any:
 
 @engine
 def backward(problem: Problem[Activation], x: Array, y: Array, dy: Array, coef: float) -> Any:
-    return dy * ACTIVATIONS[problem.params.mode][1](x, y, coef)
+    slope = ACTIVATIONS[problem.params.mode][1](x, y, coef)
+    return gated(dy, slope) if problem.params.mode in FLAT_IN_PART else dy * slope

@@ -35,7 +35,7 @@ def _sample(x: Array, label: Array, blank: int) -> tuple[float, Array | float]:
     backward = _arrivals(emitted[::-1, ::-1], states[::-1])[::-1, ::-1]
     dx = np.exp(logs)
     np.subtract.at(dx.T, states, np.exp(forward + backward - total).T)
-    return -total, dx
+    return max(0.0, -total), dx
 
 
 @engine

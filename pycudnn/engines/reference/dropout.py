@@ -40,7 +40,7 @@ def plan_forward(
 def plan_backward(
     problem: Problem[None], dy: Array, mask: Array, rate: float, factor: float
 ) -> Array:
-    return dy * (mask * factor)
+    return np.where(mask, dy * factor, 0.0)
 
 
 def _rescaled(x: Array, mask: Array) -> Array:
@@ -61,7 +61,7 @@ def plan_drop_block(
 
 @engine
 def plan_drop_block_backward(problem: Problem[None], dy: Array, mask: Array) -> Array:
-    return _rescaled(dy, mask)
+    return np.where(mask, _rescaled(dy, mask), 0.0)
 
 
 @engine

@@ -12,6 +12,11 @@ erf: Formula = np.vectorize(math.erf, otypes=[float])
 _erfc: Formula = np.vectorize(math.erfc, otypes=[float])
 
 
+def gated(dy: Any, slope: Any) -> Any:
+    """dy times the slope of a piecewise linear function. A flat piece gives 0 for any dy."""
+    return np.where(slope == 0, 0.0, dy * slope)
+
+
 def _sigmoid(x: Any) -> Any:
     return 1 / (1 + np.exp(-x))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycudnn.engines.reference.arrays import Array, engine
+from pycudnn.engines.reference.formulas import gated
 from pycudnn.problems.grid import CUBIC, TAPS, Sampling
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.tensor import Shape
@@ -63,6 +64,8 @@ def _axis(coordinate: Array, size: int, sampling: Sampling) -> tuple[list[_Tap],
         scale = scale * slope
     if sampling.padding != "reflection":
         at = np.clip(at, -3, size + 2)
+    elif cubic and scale:  # Far out, a float cannot tell neighbouring taps apart.
+        at = np.fmod(at, 4 * scale)
     first = np.rint(at) if sampling.mode == "nearest" else np.floor(at) - cubic
     taps = []
     for number in range(TAPS[sampling.mode]):
@@ -119,6 +122,6 @@ def plan_sample_backward(
         along = (x[index] * dy).sum(-1)
         for axis in range(len(taps)):
             slope = prod(tap.slope if a == axis else tap.weight for a, tap in enumerate(taps))
-            dgrid[..., -1 - axis] += np.where(inside, along * slope, 0)
+            dgrid[..., -1 - axis] += np.where(inside, gated(along, slope), 0)
     dgrid[lost] = np.nan
     return np.moveaxis(dx, -1, 1), dgrid

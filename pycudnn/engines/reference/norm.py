@@ -7,6 +7,13 @@ from pycudnn.problems.norm import Norm
 from pycudnn.problems.plan import Problem
 
 
+def _mean(x: Array, norm: Norm) -> Array:
+    """A second pass takes out the rounding error of the first, so a constant has its exact mean."""
+    rough = x.mean(norm.axes, keepdims=True)
+    rest = (x - rough).mean(norm.axes, keepdims=True)
+    return np.asarray(rough + np.where(np.isfinite(rest), rest, 0))
+
+
 def _affine(unit: Array, scale: Array | None, bias: Array | None) -> Array:
     scaled = unit if scale is None else unit * scale
     return scaled if bias is None else scaled + bias
@@ -24,7 +31,7 @@ def plan_training(
     momentum: float,
 ) -> tuple[Array | None, ...]:
     norm = problem.params
-    mean = x.mean(norm.axes, keepdims=True) if norm.centred else np.zeros(())
+    mean = _mean(x, norm) if norm.centred else np.zeros(())
     var = np.square(x - mean).mean(norm.axes, keepdims=True)
     inverse = 1 / np.sqrt(var + eps)
     if running_mean is not None and running_var is not None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pycudnn.engines.reference.arrays import Array, engine
 from pycudnn.engines.reference.fill import element
-from pycudnn.engines.reference.formulas import Formula, erf
+from pycudnn.engines.reference.formulas import Formula, erf, gated
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.pointwise import MOST_OPERANDS, Pointwise
 
@@ -55,7 +55,11 @@ _ROWS: dict[str, tuple[Formula, ...]] = {
         lambda a, b, c: (a > c) | (b > c),
     ),
     "where": (np.where, lambda a, b, c: 0, lambda a, b, c: a, lambda a, b, c: ~a),
-    "arctan2": (np.arctan2, lambda a, b: b / (a * a + b * b), lambda a, b: -a / (a * a + b * b)),
+    "arctan2": (
+        np.arctan2,
+        lambda a, b: b / np.hypot(a, b) / np.hypot(a, b),
+        lambda a, b: -a / np.hypot(a, b) / np.hypot(a, b),
+    ),
     "floor": (_rounding(np.floor),),
     "ceil": (_rounding(np.ceil),),
     "trunc": (_rounding(np.trunc),),
@@ -83,19 +87,19 @@ _ROWS: dict[str, tuple[Formula, ...]] = {
     "cosh": (np.cosh, np.sinh),
     "tanh": (np.tanh, lambda a: 1 / np.cosh(a) ** 2),
     "arcsinh": (np.arcsinh, lambda a: 1 / np.hypot(a, 1)),
-    "arccosh": (np.arccosh, lambda a: 1 / np.sqrt((a - 1) * (a + 1))),
+    "arccosh": (np.arccosh, lambda a: 1 / np.sqrt(a - 1) / np.sqrt(a + 1)),
     "arctanh": (np.arctanh, lambda a: 1 / ((1 - a) * (1 + a))),
 }
 """An operation with no row is NumPy's function of the same name, and has no gradient."""
 
 
 def _operands(pointwise: Pointwise, arrays: Sequence[Any], halves: Sequence[float]) -> list[Any]:
-    """The arrays, with each scalar in its place, rounded to their dtype."""
+    """The arrays, with each scalar in its place, rounded as the GPU rounds it."""
     operands = list(arrays[: len(pointwise.scalars)])
     for slot, place in enumerate(pointwise.scalars):
         if place is None:
             continue
-        dtype = "bool" if (pointwise.op, slot) == ("where", 0) else pointwise.dtype
+        dtype = "bool" if (pointwise.op, slot) == ("where", 0) else pointwise.number_dtype
         operands[slot] = element(dtype, *halves[place : place + 2])
     return operands
 
@@ -111,8 +115,9 @@ def forward(problem: Problem[Pointwise], *given: Any) -> Any:
 def backward(problem: Problem[Pointwise], *given: Any) -> list[Array | None]:
     dy, *halves = given[MOST_OPERANDS:]
     operands = _operands(problem.params, given, halves)
-    gradients: list[Array | None] = []
+    gradients: list[Any] = []
+    times: Formula = gated if problem.params.flat_in_part else np.multiply
     for slope, output in zip(_ROWS[problem.params.op][1:], problem.outputs):
         spread = tuple(a for a, size in enumerate(output.shape) if size == 1) if output else ()
-        gradients.append(np.sum(dy * slope(*operands), spread, keepdims=True) if output else None)
+        gradients.append(output and np.sum(times(dy, slope(*operands)), spread, keepdims=True))
     return gradients

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pycudnn.engines.reference.arrays import Array, engine
-from pycudnn.engines.reference.formulas import Formula
+from pycudnn.engines.reference.formulas import Formula, gated
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.reduction import Reduction
 
@@ -14,6 +14,12 @@ def _share(rows: Array, best: Formula) -> Any:
     """The elements that tie for the extreme share its gradient equally."""
     ties = (rows == best(rows, -1, keepdims=True)) | np.isnan(rows)
     return ties / ties.sum(-1, keepdims=True)
+
+
+def _norm2(rows: Array) -> Any:
+    """Each row is scaled by a power of two first, so that no square overflows or vanishes."""
+    exponent = np.frexp(abs(rows).max(-1, keepdims=True))[1]
+    return np.ldexp(np.sqrt(np.square(np.ldexp(rows, -exponent)).sum(-1)), exponent[..., 0])
 
 
 def _product_of_the_others(rows: Array) -> Any:
@@ -31,7 +37,7 @@ _VALUES: dict[str, Formula] = {
     "max": lambda x: x.max(-1),
     "absmax": lambda x: abs(x).max(-1),
     "norm1": lambda x: abs(x).sum(-1),
-    "norm2": lambda x: np.sqrt((x * x).sum(-1)),
+    "norm2": _norm2,
     "sum_squares": lambda x: (x * x).sum(-1),
     "argmin": lambda x: x.argmin(-1),
     "argmax": lambda x: x.argmax(-1),
@@ -68,4 +74,6 @@ def forward(problem: Problem[Reduction], x: Array) -> Any:
 def backward(problem: Problem[Reduction], x: Array, y: Array, dy: Array) -> Any:
     slopes = _DERIVATIVES[problem.params.op](_rows(problem, x), _rows(problem, y))
     order = _order(problem)
-    return dy * slopes.reshape(x.transpose(order).shape).transpose(np.argsort(order))
+    slopes = slopes.reshape(x.transpose(order).shape).transpose(np.argsort(order))
+    gating = problem.params.op in ("min", "max", "absmax", "norm1")
+    return gated(dy, slopes) if gating else dy * slopes

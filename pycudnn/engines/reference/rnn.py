@@ -11,6 +11,7 @@ import numpy as np
 
 from pycudnn.engines import Target
 from pycudnn.engines.reference.arrays import Array, engine
+from pycudnn.engines.reference.formulas import gated
 from pycudnn.problems.plan import Problem
 from pycudnn.problems.rnn import Recurrence, RnnDescriptor, weight_parts
 
@@ -64,8 +65,10 @@ def _tanh(from_x: Array, from_h: Array, h: Array, c: Array) -> Step:
 
 
 def _relu(from_x: Array, from_h: Array, h: Array, c: Array) -> Step:
-    y = np.maximum(from_x + from_h, 0)
-    return y, c, lambda dh, dc: (dh * (y > 0), dh * (y > 0), 0, dc)
+    """The slope at exactly 0, and at NaN, is 1, as it is in cuDNN."""
+    total = from_x + from_h
+    slope = ~(total < 0)
+    return np.maximum(total, 0), c, lambda dh, dc: (gated(dh, slope), gated(dh, slope), 0, dc)
 
 
 _CELLS = {"lstm": _lstm, "gru": _gru, "tanh": _tanh, "relu": _relu}

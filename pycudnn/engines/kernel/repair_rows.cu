@@ -1,8 +1,9 @@
-// Puts right what cuDNN's classic calls give for a row that is all one infinity: a finite number.
-// A thread takes one row, and nearly always leaves at its first element.
+// Puts right the rows for which cuDNN's classic reductions and softmax give a wrong number.
+// A thread takes one row, and nearly always leaves after reading one element.
 //
-// The operands are x and the result. Defined by reduction.py: KEPT_RANK; REDUCED_RANK; TYPE;
-// BOUND, that infinity; and RESULT, what every element of the row's result should be.
+// The operands are x and the result. Defined by reduction.py: KEPT_RANK; REDUCED_RANK; and TYPE.
+// With BOUND, a row that is all that infinity gets RESULT in every element of its result. Without,
+// the result is a 2-norm, which the State of norm2.cu computes again if squares left their range.
 
 struct Geometry {
     Walk<KEPT_RANK> kept;
@@ -21,9 +22,19 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const
         g.reduced.add_offsets(place, offsets);
         return (TYPE *)call.pointers[operand] + offsets[operand];
     };
+#ifdef BOUND
     for (index_t place = 0; place < index_t(g.length); place++)
         if (widen(*element(0, place)) != BOUND)
             return;
     for (index_t place = 0; place < index_t(g.length); place++)
         narrow(*element(1, place), RESULT);
+#else
+    if (value_t norm = widen(*element(1, 0)); norm > 1 / LARGE && norm < LARGE)
+        return;
+    State state = State::empty();
+    for (index_t place = 0; place < index_t(g.length); place++)
+        state.add(widen(*element(0, place)));
+    state.settle(g.length, call);
+    narrow(*element(1, 0), state.total);
+#endif
 }
