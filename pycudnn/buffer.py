@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NoReturn, Self
 
 from numpy.typing import NDArray
@@ -16,9 +17,10 @@ from pycudnn.ops.base import Array
 from pycudnn.ops.copy import COPY_FROM, TO_HOST
 from pycudnn.problems import views
 from pycudnn.problems.dtypes import dtype_name, numpy_dtype, public_dtype
+from pycudnn.problems.messages import warn
 from pycudnn.problems.options import Ints, flag, integer, is_sequence, shape_option
 from pycudnn.problems.plan import Settings
-from pycudnn.problems.tensor import Shape
+from pycudnn.problems.tensor import Shape, Tensor
 from pycudnn.runner.runner import Runner
 
 
@@ -214,19 +216,35 @@ class DeviceBuffer(View):
         if number != -1:
             self._runner().make_wait(number)
         memory.mark_exported()
-        return export_capsule(self._address, self._tensor, self._device.dlpack, memory, versioned)
+        tensor = self._exported_tensor()
+        return export_capsule(self._address, tensor, self._device.dlpack, memory, versioned)
+
+    def _exported_tensor(self) -> Tensor:
+        """PyTorch takes no negative stride, so one that leads nowhere is made positive."""
+        tensor = self._tensor
+        if min(tensor.strides, default=0) >= 0:
+            return tensor
+        axes = zip(tensor.shape, tensor.strides)
+        strides = tuple(step if size > 1 and self.size else abs(step) for size, step in axes)
+        if min(strides) < 0:
+            warn(
+                f"this buffer runs backwards along an axis (its strides are {self.strides}), and "
+                "PyTorch aborts the process on such an array. CuPy and NumPy take it as it is. "
+                "For any other library, export dnn.copy(buffer)"
+            )
+        return replace(tensor, strides=strides)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        tensor = self._tensor
-        if self._device.dlpack[0] != CUDA or tensor.dtype == "bfloat16":
+        if self._device.dlpack[0] != CUDA or self._tensor.dtype == "bfloat16":
             raise AttributeError("only DLPack can describe a bfloat16 buffer, or one on the cpu")
+        tensor = self._exported_tensor()
         return {
             "version": 3,
             "shape": self.shape,
             "typestr": numpy_dtype(tensor.dtype).str,
             "data": (self.ptr if self.size else 0, False),
-            "strides": None if tensor.is_in("channels_first") else self.strides,
+            "strides": None if tensor.is_in("channels_first") else tensor.byte_strides,
             "stream": self._runner().queue.stream or 1,
         }
 

@@ -126,7 +126,7 @@ class DescriptorForm(ActivationOperations):
         >>> dnn.Forward(np.ones((8, 3, 32, 32)), np.ones((16, 3, 5, 5))).shape
         (8, 16, 28, 28)
         """
-        if arguments and type(arguments[0]) in _LAYERS and conv is None:
+        if arguments and isinstance(arguments[0], _LAYERS) and conv is None:
             op = arguments[0]
             (x, y), beta = _layer_operands("Forward", arguments, ("x", "y"), accumulate)
             if isinstance(op, ActivationDescriptor):

@@ -70,3 +70,11 @@ class LibraryError(Error):
 
 class NoDeviceError(Error):
     """There is no driver, no GPU, or no GPU with the number asked for."""
+
+
+def is_rejection(error: Error) -> bool:
+    """Whether cuDNN turned the arguments down, as "bad parameter" or "not supported", and so did
+    nothing. Any other error is a failure.
+    """
+    rejected = isinstance(error, CudnnError) and error.status // 1000 == 2
+    return rejected or isinstance(error, NotSupportedError)

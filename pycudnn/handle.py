@@ -115,8 +115,12 @@ class Cudnn(
         self._runner = Runner(open_device(device), settings, DeviceBuffer)
         self._run = self._runner.run
         with self._runner.selected():
-            self._runner.queue.start_engines()
+            self._runner.with_room(self._runner.queue.start_engines)
         self._runner.set_stream(stream)
+
+    def __del__(self) -> None:
+        if runner := vars(self).get("_runner"):  # The arguments may have been refused.
+            runner.abandon()
 
     @property
     def device(self) -> DeviceName:

@@ -33,6 +33,8 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("whole_gpu") and "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("it would starve the other workers; run it with -m whole_gpu")
     if item.get_closest_marker("gpu") and not pycudnn.device_count():
         if item.config.getoption("--require-gpu"):
             pytest.fail("there is no GPU, and --require-gpu was given")

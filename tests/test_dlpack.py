@@ -136,7 +136,8 @@ def test_a_borrowed_array_is_given_back(dnn):
 
 def test_numpy_takes_a_cpu_buffer_with_no_copy(cpu):
     buffer = cpu.to_device(np.arange(6).reshape(2, 3))
-    array = np.from_dlpack(buffer.T[::-1])
+    with pytest.warns(RuntimeWarning, match="dnn.copy"):
+        array = np.from_dlpack(buffer.T[::-1])
     buffer.copy_from(10 * np.arange(6).reshape(2, 3))
     del buffer
     cpu.close()

@@ -6,8 +6,8 @@ from engines import check, each_engine, method
 from support import FLOATS, REFERENCE, assert_equal, normal, small_integers, viewed, wide
 
 from pycudnn import ActivationDescriptor, Cudnn
-from pycudnn.engines.graph import nan_check
 from pycudnn.problems.activation import MODES
+from pycudnn.runner import trial
 
 held = each_engine("graph", "classic", "kernel")
 ACTIVATIONS = [
@@ -121,7 +121,7 @@ def test_matmul(activation, dtype):
 def test_a_first_fused_call_may_be_captured(gpu):
     arrays = layer(FLOATS[1], 40, small_integers)
     operands = [viewed(each, "last", gpu) for each in arrays]
-    nan_check._known.clear()
+    trial._verdicts.clear()
     with gpu.capture() as graph:
         y = conv("relu")(gpu, *operands)
     graph.launch()

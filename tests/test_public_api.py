@@ -30,6 +30,7 @@ def members(kind):
     found = {}
     for base in reversed(kind.__mro__):
         for name, value in vars(base).items() if base.__module__.startswith("pycudnn") else ():
+            value = getattr(base, name) if name == "__exit__" else value  # Graph's is a descriptor.
             defined = inspect.isfunction(value) or isinstance(value, property | classmethod)
             if defined and (not name.startswith("_") or name in PROTOCOLS):
                 found[name] = value.__func__ if isinstance(value, classmethod) else value

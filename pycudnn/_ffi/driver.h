@@ -35,6 +35,7 @@ int cuCtxSynchronize(void);
 int cuCtxRecordEvent(uintptr_t context, uintptr_t event);
 
 int cuMemAlloc_v2(uintptr_t *address, size_t bytes);
+int cuMemGetInfo_v2(size_t *free, size_t *total);
 int cuMemFree_v2(uintptr_t address);
 int cuMemHostAlloc(uintptr_t *address, size_t bytes, unsigned flags);
 int cuMemFreeHost(uintptr_t address);
@@ -43,7 +44,6 @@ int cuMemcpyHtoDAsync_v2(uintptr_t target, uintptr_t source, size_t bytes, uintp
 int cuMemcpyDtoHAsync_v2(uintptr_t target, uintptr_t source, size_t bytes, uintptr_t stream);
 int cuMemcpyDtoDAsync_v2(uintptr_t target, uintptr_t source, size_t bytes, uintptr_t stream);
 int cuMemsetD8Async(uintptr_t target, unsigned char value, size_t bytes, uintptr_t stream);
-int cuMemsetD16Async(uintptr_t target, unsigned short value, size_t count, uintptr_t stream);
 
 int cuStreamCreate(uintptr_t *stream, unsigned flags);
 int cuStreamDestroy_v2(uintptr_t stream);
@@ -59,6 +59,8 @@ int cuEventSynchronize(uintptr_t event);
 int cuEventElapsedTime(float *milliseconds, uintptr_t start, uintptr_t end);
 
 int cuStreamIsCapturing(uintptr_t stream, int *status);
+int cuStreamGetCaptureInfo_v2(uintptr_t stream, int *status, unsigned long long *id, void *graph,
+                              void *dependencies, size_t *dependency_count);
 int cuThreadExchangeStreamCaptureMode(int *mode);
 int cuStreamBeginCapture_v2(uintptr_t stream, int mode);
 int cuStreamEndCapture(uintptr_t stream, uintptr_t *graph);

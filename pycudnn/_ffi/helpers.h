@@ -46,6 +46,9 @@ typedef struct {
 uintptr_t pc_select(uintptr_t context);
 uintptr_t pc_enter(const pc_queue *queue);
 void pc_leave(uintptr_t state);
+int pc_query(const pc_queue *queue);
+int pc_is_idle(const pc_queue *queue);
+size_t pc_free_memory(void);
 void pc_destroy_packs(pc_graph_plan *plan);
 int pc_replay(const pc_queue *queue, uintptr_t executable);
 pc_allocation pc_locate(uintptr_t address);

@@ -37,6 +37,25 @@ void pc_leave(uintptr_t state)
         cuCtxSetCurrent(state & ~(uintptr_t)(PC_SWITCHED | PC_CAPTURING));
 }
 
+/* cuStreamQuery. In any but the relaxed mode it would spoil another library's capture. */
+int pc_query(const pc_queue *queue)
+{
+    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    cuThreadExchangeStreamCaptureMode(&mode);
+    int status = cuStreamQuery(queue->stream);
+    cuThreadExchangeStreamCaptureMode(&mode);
+    return status;
+}
+
+int pc_is_idle(const pc_queue *queue) { return !pc_query(queue); }
+
+/* The free bytes of the selected GPU, or SIZE_MAX with none. */
+size_t pc_free_memory(void)
+{
+    size_t free_bytes, total;
+    return cuMemGetInfo_v2 && !cuMemGetInfo_v2(&free_bytes, &total) ? free_bytes : SIZE_MAX;
+}
+
 static int make_pack(const pc_graph_plan *plan, const uintptr_t *addresses, uintptr_t *made)
 {
     int64_t ids[PC_SLOTS];

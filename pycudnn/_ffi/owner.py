@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 from pycudnn._ffi import ffi
 
@@ -19,8 +20,9 @@ _needed: dict[int, object] = {}
 finalisers would run in any order."""
 _releasing = threading.RLock()
 
-captures: list[None] = []
-"""One entry for each capture under way. Freeing or waiting on the whole GPU would spoil it."""
+captures: "WeakSet[object]" = WeakSet()
+"""A token for each capture under way. Freeing or waiting on the whole GPU would spoil it.
+The set is weak, so that a token which an interrupt left behind does not stop frees for good."""
 
 
 def _after_fork() -> None:
@@ -33,19 +35,24 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def hold_frees() -> None:
-    """Call this before a capture begins, and pop `captures` when it has ended."""
+class _Token:
+    pass
+
+
+def hold_frees(token: object) -> None:
+    """Call this before a capture begins, and discard the token from `captures` after it."""
     with _releasing:  # Another thread may be in the middle of a free.
-        captures.append(None)
+        captures.add(token)
 
 
 @contextmanager
 def holding_frees() -> Iterator[None]:
-    hold_frees()
+    token = _Token()
     try:
+        hold_frees(token)
         yield
     finally:
-        captures.pop()
+        captures.discard(token)
 
 
 class Owned:
@@ -71,7 +78,8 @@ class Owned:
         self, queued: Any = _queued, needed: Any = _needed, getpid: Any = os.getpid
     ) -> None:
         needed.pop(id(self), None)
-        if self._release and self._process == getpid():
+        # Ctrl-C may have cut __init__ short.
+        if getattr(self, "_process", None) == getpid() and self._release:
             queued.append((self._release, self.value, self._needs))
 
 

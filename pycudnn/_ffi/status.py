@@ -6,6 +6,12 @@ from typing import Any
 from pycudnn._ffi import ffi, lib
 from pycudnn.errors import CudaError, CudnnError, Error, NotSupportedError, OutOfMemoryError
 
+_NEARLY_NONE = 2**26
+_ALLOCATION_FAILURES = (
+    lib.CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED,
+    lib.CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
+)
+
 
 def text(pointer: Any) -> str:
     return str(ffi.string(pointer).decode(errors="replace")) if pointer else ""
@@ -28,7 +34,9 @@ def cudnn_error(status: int, function: str) -> Error:
     message = f"{function} failed with {text(lib.cudnnGetErrorString(status))} ({status})"
     if explanation:
         message += f": {explanation}"
-    if status == lib.CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED:
+    # cuDNN reports most of its own failed allocations as a plain internal error.
+    full = status >= lib.CUDNN_STATUS_INTERNAL_ERROR and lib.pc_free_memory() < _NEARLY_NONE
+    if full or status in _ALLOCATION_FAILURES:
         return OutOfMemoryError(message, status=status, function=function)
     unsupported = status // 1000 * 1000 == lib.CUDNN_STATUS_NOT_SUPPORTED
     kind = NotSupportedError if unsupported else CudnnError

@@ -81,11 +81,13 @@ class Queue(ABC):
 
     Attributes:
         stream: the handle's stream. It stays so while a capture records on another.
+        is_idle: whether all work on the stream has ended. It disturbs nobody's capture.
         enter: selects the device. A result other than 0 must go to `leave`.
     """
 
     enter: Callable[[], int]
     leave: Callable[[int], None]
+    is_idle: Callable[[], int]
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -134,6 +136,18 @@ class Queue(ABC):
     @abstractmethod
     def end_capture(self, needs: object) -> Callable[[], None]:
         """Returns the function that replays the capture. `needs` outlives its last replay."""
+
+    @abstractmethod
+    def abort_capture(self) -> None:
+        """Drops the capture under way, if any, from whatever point its start or end had reached."""
+
+    def capture_id(self) -> int:
+        """Tells apart the captures in which other libraries record the stream."""
+        return 0
+
+    def is_sound(self) -> bool:
+        """False after a fault, such as an illegal address, that makes all later work fail."""
+        return True
 
     @property
     def staging_bytes(self) -> int:

@@ -71,6 +71,7 @@ class CpuQueue(Queue):
         self._state = 0
         self.enter = lambda: self._state
         self.leave = lambda state: None
+        self.is_idle = lambda: True
 
     def start_engines(self) -> None:
         """The reference needs only NumPy."""
@@ -98,6 +99,9 @@ class CpuQueue(Queue):
                 launch(pointers, scalars)
 
         return replay
+
+    def abort_capture(self) -> None:
+        self._recorded, self._state = [], 0
 
     def clear(self) -> None:
         """Nothing is kept."""

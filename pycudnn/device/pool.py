@@ -1,7 +1,9 @@
 """The pooled allocator. A handle's work is all on one stream, so a block that it drops can be
 handed out again at once: the new work queues behind the old."""
 
+import threading
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
@@ -67,6 +69,7 @@ class Block(Memory):
 
 
 _pools: "WeakSet[Pool]" = WeakSet()
+_pools_lock = threading.RLock()
 
 
 class Pool:
@@ -81,7 +84,9 @@ class Pool:
         self._owned: set[Owned] = set()
         self._open = True
         self.limit = queue.device.total_memory // 4
-        _pools.add(self)
+        self._lock = threading.RLock()
+        with _pools_lock:
+            _pools.add(self)
 
     @property
     def free_bytes(self) -> int:
@@ -94,40 +99,48 @@ class Pool:
             raise OutOfMemoryError(
                 f"{size:,} bytes are needed, and {device} has {device.total_memory:,} in all"
             )
-        if self._exported[size] and not captures:
-            # A consumer may be at work on any stream, not only the one it named.
-            returned = self._exported.pop(size)
-            owner: Owned = returned.pop()
-            self._queue.wait_for_all_streams()
-            self._free[size].extend(returned)
-            return owner
-        if self.free_bytes > self.limit:
+        with self._lock:
+            returned = self._exported.pop(size, []) if not captures else []
+            if returned:
+                # A consumer may be at work on any stream, not only the one it named.
+                owner: Owned = returned.pop()
+                self._queue.wait_for_all_streams()
+                self._free[size].extend(returned)
+                return owner
+        if self.free_bytes > self.limit or not self._open:
             self.trim(self.limit // 2)
         owner = device.allocate(size)
-        self._owned.add(owner)
+        if self._open:
+            self._owned.add(owner)
         return owner
 
     def trim(self, keep: int = 0) -> None:
-        """Frees blocks, the largest first, until at most `keep` bytes are pooled."""
-        excess = self.free_bytes - keep
-        for bins in (self._exported, self._free):
-            for size in sorted(bins.copy(), reverse=True):
-                if excess > 0:
-                    excess -= size * self._forget(bins.pop(size, []))
+        """Frees blocks, the largest first, until at most `keep` bytes are pooled.
+
+        Any thread may call this while the pool's handle is at work. Each block is taken off its
+        list in one step, so it goes either to that handle or back to the driver.
+        """
+        with self._lock:
+            excess = self.free_bytes - keep
+            for bins in (self._exported, self._free):
+                for size, owners in sorted(bins.copy().items(), reverse=True):
+                    with suppress(IndexError):
+                        while excess > 0:
+                            self._owned.discard(owners.pop())
+                            excess -= size
         release_queued()
 
-    def _forget(self, owners: list[Owned]) -> int:
-        self._owned.difference_update(owners)
-        return len(owners)
-
     def close(self) -> None:
+        """From now on a dropped block is freed. A finaliser may call this."""
         self._open = False
-        self._owned.clear()
-        self.trim()
+        for kept in (self._owned, self._free, self._exported):
+            kept.clear()
 
 
 def empty_pools(device: Device) -> None:
     """Frees the unused blocks of every handle on a device."""
-    for pool in list(_pools):
+    with _pools_lock:
+        pools = list(_pools)
+    for pool in pools:
         if pool._queue.device is device:
             pool.trim()

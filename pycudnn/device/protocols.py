@@ -148,6 +148,12 @@ def _resolving(read: Reader, array: Any, stream: int) -> Reading:
     return read(array, stream)
 
 
+def _holding_storage(read: Reader, array: Any, stream: int) -> Reading:
+    # A PyTorch export holds the tensor and not its storage, which `tensor.data = ...` swaps.
+    address, form, producer, owner = read(array, stream)
+    return address, form, producer, (owner, array.untyped_storage())
+
+
 GLANCES: dict[type, Callable[[Any], tuple[int, Hashable, int | None, object] | None]] = {}
 """For the types that have been read before, a quick look that checks nothing.
 
@@ -156,12 +162,15 @@ with one signature would pass the same checks.
 """
 
 
-def _glance_table(table: int, negatable: bool) -> Callable[[Any], Any]:
+def _glance_table(table: int, negatable: bool, has_storage: bool) -> Callable[[Any], Any]:
     exchange = native.exchange
 
     def glance(array: Any) -> Any:
         try:
-            return None if negatable and array.is_neg() else exchange(table, array)
+            if negatable and array.is_neg():
+                return None
+            address, signature, producer, owner = exchange(table, array)
+            return address, signature, producer, array.untyped_storage() if has_storage else owner
         except Exception:  # The full reading will say what is wrong.
             return None
 
@@ -176,14 +185,15 @@ def choose_reader(array: object) -> tuple[Reader | None, bool]:
     """
     read: Reader
     kind, negatable = type(array), hasattr(array, "is_neg")
+    has_storage = hasattr(array, "untyped_storage")
     table = native.find_table(getattr(kind, "__dlpack_c_exchange_api__", None))
     interface = {} if table else _interface(array)
     if table:
         read = partial(_read_table, table)
-        GLANCES[kind] = _glance_table(table, negatable)
+        GLANCES[kind] = _glance_table(table, negatable, has_storage)
     elif "stream" in interface:
         read = _read_interface
-        if not negatable:
+        if not (negatable or has_storage):
             GLANCES[kind] = native.glance_interface
     elif hasattr(array, "__dlpack__"):
         read = _read_dlpack
@@ -192,6 +202,7 @@ def choose_reader(array: object) -> tuple[Reader | None, bool]:
     else:
         return None, False
     typical = bool(table or (interface and hasattr(kind, "__dlpack__")))
+    read = partial(_holding_storage, read) if has_storage else read
     return partial(_resolving, read) if negatable else read, typical
 
 

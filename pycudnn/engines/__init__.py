@@ -17,12 +17,16 @@ class Target:
     Attributes:
         profile: a GPU described in cuDNN's JSON, to plan for in place of the queue's own.
         pins: by the fingerprint of a problem, the engine and route that the user chose.
+        failed: the fingerprints of problems for which a library has failed while planning.
+        warned: the falls to a slow plan of which the user has been warned.
     """
 
     queue: Queue
     settings: Settings
     profile: bytes | None = None
     pins: dict[str, tuple[str, Route]] = field(default_factory=dict)
+    failed: set[str] = field(default_factory=set)
+    warned: set[tuple[str, ...]] = field(default_factory=set)
 
     @property
     def gpu_queue(self) -> GpuQueue:

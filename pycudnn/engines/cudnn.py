@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from pycudnn._ffi import lib
-from pycudnn.problems.convolution import Convolution, shared_layout, slots
+from pycudnn.problems.convolution import Convolution, depth, products, shared_layout, slots
 from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.plan import Choice, Problem, Refusal, Rewrite, Settings, Split, stand_ins
@@ -16,6 +16,10 @@ DATA_TYPES: dict[str, int] = {
     "float32": lib.CUDNN_DATA_FLOAT,
     "float64": lib.CUDNN_DATA_DOUBLE,
 }
+
+
+_WINOGRAD_DEPTH = (9 * 2**11, 2**18)
+"""The longest sums of a forward pass or data gradient, and of a filter gradient."""
 
 
 def convolution_mode(geometry: Convolution) -> int:
@@ -50,18 +54,20 @@ def channels_first(problem: Problem[Convolution]) -> list[Choice]:
     return [choice] * (convolution_layout(problem) != "channels_first")
 
 
-def products(problem: Problem[Convolution]) -> int:
-    _, w, y = map(problem.tensor, slots(problem))
-    return y.size * (w.size // w.shape[0])
-
-
 def winograd_pays(problem: Problem[Convolution]) -> bool:
     """Winograd's method rounds some ten times more than a direct sum, and its result must be
     checked for NaN. That is worth it only for large float32 problems, which it runs up to three
-    times as fast.
+    times as fast. It would break the accuracy contract with a 5x5 filter, where it is wrong in the
+    third digit, and on a very long sum.
     """
+    w = problem.tensor(slots(problem).w)
     plain = problem == problem.plain() and not problem.params.exact_in_tf32
-    return plain and problem.tensor(0).dtype == "float32" and products(problem) >= 2**30
+    accurate = (
+        w.dtype == "float32"
+        and max(w.shape[2:]) <= 3
+        and depth(problem) <= _WINOGRAD_DEPTH[problem.params.direction == "backward_filter"]
+    )
+    return plain and accurate and products(problem) >= 2**30
 
 
 def winograd_leads(problem: Problem[Convolution], settings: Settings) -> bool:

@@ -16,10 +16,11 @@ from pycudnn.problems.convolution import ConvolutionMode
 from pycudnn.problems.options import Ints, Padding
 from pycudnn.runner.adapters import repairing
 from pycudnn.runner.operation import Operation
+from pycudnn.runner.trial import on_trial
 
 _ENGINES = {
-    "graph": repairing(graph.plan, kernel.repair),
-    "classic": repairing(classic.plan, kernel.repair),
+    "graph": repairing(on_trial(graph.plan, names_kernels=True), kernel.repair),
+    "classic": repairing(on_trial(classic.plan, names_kernels=False), kernel.repair),
     "kernel": kernel.plan,
     "reference": reference.plan,
 }

@@ -8,13 +8,14 @@ from pycudnn.ops.base import Array, Operations
 from pycudnn.problems.activation import ActivationDescriptor, ActivationMode, fused
 from pycudnn.problems.matmul import check_matmul
 from pycudnn.runner.operation import Operation
+from pycudnn.runner.trial import on_trial
 
 MATMUL = Operation(
     "matmul",
     ("a", "b", "bias"),
     check_matmul,
     {
-        "graph": graph.plan,
+        "graph": on_trial(graph.plan, names_kernels=True),
         "classic": classic.plan,
         "kernel": kernel.plan,
         "reference": reference.plan,

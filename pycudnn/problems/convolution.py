@@ -23,6 +23,10 @@ ALGORITHMS: dict[Direction, tuple[str, ...]] = {
 }
 
 
+LARGE = 2**26
+"""The products from which a convolution by its definition takes milliseconds."""
+
+
 class Slots(NamedTuple):
     """Where a problem holds the image side, the filter and the output side, or their gradients."""
 
@@ -60,6 +64,16 @@ def slots(problem: Problem[Convolution]) -> Slots:
         "backward_data": Slots(out, 0, 1),
         "backward_filter": Slots(0, out, 1),
     }[problem.params.direction]
+
+
+def products(problem: Problem[Convolution]) -> int:
+    _, w, y = map(problem.tensor, slots(problem))
+    return y.size * (w.size // w.shape[0])
+
+
+def depth(problem: Problem[Convolution]) -> int:
+    """How many products each element of the result sums, with those of the padding."""
+    return products(problem) // problem.output.size
 
 
 class Options(NamedTuple):

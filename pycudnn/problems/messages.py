@@ -1,8 +1,11 @@
-"""The parts of a refusal's message."""
+"""The parts of errors and warnings."""
 
 import reprlib
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 
 def brief(value: object) -> str:
@@ -21,3 +24,12 @@ def naming(method: str) -> Iterator[None]:
     except (TypeError, ValueError) as error:
         error.args = (f"{method}: {error}",)
         raise
+
+
+def warn(message: str) -> None:
+    """A RuntimeWarning that points at the user's line, however deep in pycudnn it arises."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "pycudnn":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
+from pycudnn.errors import Error, is_rejection
 from pycudnn.problems.tensor import Shape, Tensor
 
 P = TypeVar("P", covariant=True)
@@ -113,6 +114,8 @@ class Plan:
         copies: the slot of each operand that is copied, and the reason.
         needs_repair: it may get NaN or infinity wrong, so another pass must go over its result.
         fused: one cuDNN kernel computes the product, its addends and its activation.
+        slow: it takes many times as long as the usual plans, on a problem large enough to matter.
+        steps: how many plans it runs in turn.
     """
 
     launch: Launch
@@ -122,6 +125,8 @@ class Plan:
     copies: tuple[tuple[int, str], ...] = ()
     needs_repair: bool = False
     fused: bool = False
+    slow: bool = False
+    steps: int = 1
     route: Route = ()
 
     @property
@@ -156,9 +161,18 @@ class Split:
 
 @dataclass(frozen=True)
 class Refusal:
-    """An engine's answer: "I cannot run this"."""
+    """An engine's answer: "I cannot run this".
+
+    Attributes:
+        failure: the error, if a library broke down where it might have run the problem.
+    """
 
     reason: str
+    failure: Error | None = None
+
+    @staticmethod
+    def of(error: Error) -> "Refusal":
+        return Refusal(str(error), None if is_rejection(error) else error)
 
 
 class Choice(NamedTuple):
@@ -183,7 +197,7 @@ class Choices:
 Answer = Plan | Rewrite | Split | Choices | Refusal
 
 
-def changing_plans(answer: Answer, change: Callable[[Plan], Plan]) -> Answer:
+def changing_plans(answer: Answer, change: Callable[[Plan], Answer]) -> Answer:
     """The answer, with `change` applied to every plan in it."""
 
     def changed(choice: Choice) -> Choice:

@@ -49,9 +49,9 @@ class Steps:
                 addresses = [pointers[slot] + offset for slot, offset in places]
                 step(addresses, (*factors, *scalars[2:]) if factors else scalars)
 
-        workspace = max((plan.workspace for plan, _, _ in self._steps), default=0)
-        scratch = self._reserved + max((plan.scratch for plan, _, _ in self._steps), default=0)
-        return Plan(launch, algorithm, workspace, scratch - workspace, tuple(dict.fromkeys(copies)))
+        return _joined(
+            [plan for plan, _, _ in self._steps], launch, algorithm, self._reserved, copies
+        )
 
 
 def in_turn(plans: Sequence[Plan], algorithm: str) -> Plan:
@@ -62,4 +62,24 @@ def in_turn(plans: Sequence[Plan], algorithm: str) -> Plan:
         for each in launches:
             each(pointers, scalars)
 
-    return Plan(launch, algorithm, max((plan.workspace for plan in plans), default=0))
+    return _joined(plans, launch, algorithm, 0, (copy for plan in plans for copy in plan.copies))
+
+
+def _joined(
+    plans: Sequence[Plan],
+    launch: Launch,
+    algorithm: str,
+    reserved: int,
+    copies: Iterable[tuple[int, str]],
+) -> Plan:
+    workspace = max((plan.workspace for plan in plans), default=0)
+    scratch = reserved + max((plan.scratch for plan in plans), default=0)
+    return Plan(
+        launch,
+        algorithm,
+        workspace,
+        scratch - workspace,
+        tuple(dict.fromkeys(copies)),
+        slow=any(plan.slow for plan in plans),
+        steps=sum(plan.steps for plan in plans),
+    )

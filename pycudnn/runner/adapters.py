@@ -1,7 +1,7 @@
 """Carries out what engines ask for: packing, casting, padding, scaling and splitting."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from pycudnn.engines import Engine, Target
 from pycudnn.engines.kernel import copy as kernel_copy
 from pycudnn.engines.reference import copy as reference_copy
-from pycudnn.errors import NotSupportedError
+from pycudnn.errors import CudnnError
 from pycudnn.problems.copy import Copy
 from pycudnn.problems.plan import (
     UNSCALED,
@@ -36,55 +36,69 @@ def copy_engine(target: Target) -> str:
 
 
 def each_plan(
-    engine: Engine, problem: Problem[Any], target: Target, route: Route | None = None
+    engine: Engine,
+    problem: Problem[Any],
+    target: Target,
+    route: Route | None = None,
+    barred: Collection[Route] = (),
 ) -> Iterator[Plan | Refusal]:
     """Meets an engine's requests, and gives its plans and refusals as they are asked for.
 
-    With a route, it builds only the plan that this leads to, if it still leads to one.
+    With a route, it builds only the plan that this leads to, if it still leads to one. The plans
+    at the end of the `barred` routes are passed over.
     """
 
-    def follow(ask: Callable[[], Answer], route: Route | None) -> Iterator[Plan | Refusal]:
+    def follow(
+        ask: Callable[[], Answer], route: Route | None, barred: Collection[Route]
+    ) -> Iterator[Plan | Refusal]:
         try:
-            answer = ask()
-        except NotSupportedError as error:
-            answer = Refusal(str(error))
+            answer = Refusal("a plan failed at launch") if () in barred else ask()
+        except CudnnError as error:
+            answer = Refusal.of(error)
         if isinstance(answer, Rewrite):
             if answer.problem.outputs != problem.outputs:
                 answer = replace(answer, problem=answer.problem.plain())
-            for inner in each_plan(engine, answer.problem, target, route):
+            for inner in each_plan(engine, answer.problem, target, route, barred):
                 yield _around(inner, problem, answer, target) if isinstance(inner, Plan) else inner
         elif isinstance(answer, Choices):
-            yield from choose(answer, route)
+            yield from choose(answer, route, barred)
         else:
             yield (
                 _in_pieces(engine, problem, answer, target) if isinstance(answer, Split) else answer
             )
 
-    def choose(choices: Choices, route: Route | None) -> Iterator[Plan | Refusal]:
+    def choose(
+        choices: Choices, route: Route | None, barred: Collection[Route]
+    ) -> Iterator[Plan | Refusal]:
         found = 0
         for name, ask, spare in choices.options:
             if (spare and found) if route is None else route[:1] != (name,):
                 continue
-            for each in follow(ask, route and route[1:]):
+            beyond = [each[1:] for each in barred if each[0] == name]
+            for each in follow(ask, route and route[1:], beyond):
                 found += isinstance(each, Plan)
                 yield replace(each, route=(name, *each.route)) if isinstance(each, Plan) else each
             if route or found >= choices.most:
                 return
 
-    return follow(partial(engine, problem, target), route)
+    return follow(partial(engine, problem, target), route, barred)
 
 
-def plan_with(
-    engine: Engine, problem: Problem[Any], target: Target, route: Route | None = None
-) -> Plan | Refusal:
-    """An engine's first plan, or else all its reasons."""
-    reasons: Counter[str] = Counter()
-    for each in each_plan(engine, problem, target, route):
+def summary(refusals: Sequence[Refusal]) -> Refusal:
+    """One refusal that gives the reasons of all, and the first failure among them."""
+    reasons = Counter(refusal.reason for refusal in refusals)
+    listed = (reason + f" ({count} times)" * (count > 1) for reason, count in reasons.items())
+    failure = next((refusal.failure for refusal in refusals if refusal.failure), None)
+    return Refusal("; ".join(listed) or "cuDNN offers nothing for it", failure)
+
+
+def _first_plan(engine: Engine, problem: Problem[Any], target: Target) -> Plan | Refusal:
+    refusals = []
+    for each in each_plan(engine, problem, target):
         if isinstance(each, Plan):
             return each
-        reasons[each.reason] += 1
-    listed = (reason + f" ({count} times)" * (count > 1) for reason, count in reasons.items())
-    return Refusal("; ".join(listed) or "cuDNN offers nothing for it")
+        refusals.append(each)
+    return summary(refusals)
 
 
 def repairing(engine: Engine, repair: Callable[[Problem[Any], Target], Plan]) -> Engine:
@@ -193,7 +207,7 @@ def _in_pieces(engine: Engine, problem: Problem[Any], cut: Split, target: Target
         piece, adding = problem.with_tensors(parts), summed and start > 0
         if adding:
             piece = replace(piece, scaling="accumulate")
-        plan = plans.get(piece) or plan_with(engine, piece, target)
+        plan = plans.get(piece) or _first_plan(engine, piece, target)
         if isinstance(plan, Refusal):
             return plan
         plans[piece] = plan

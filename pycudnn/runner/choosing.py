@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
@@ -12,8 +12,9 @@ from typing import Any, Literal, NamedTuple
 from pycudnn import disk_cache
 from pycudnn._ffi.owner import captures, release_queued
 from pycudnn.engines import Target
-from pycudnn.errors import NotSupportedError, OutOfMemoryError
-from pycudnn.problems.plan import Plan, Problem, Route
+from pycudnn.errors import CudnnError, NotSupportedError, OutOfMemoryError, is_rejection
+from pycudnn.problems.messages import warn
+from pycudnn.problems.plan import Plan, Problem, Refusal, Route
 from pycudnn.runner import adapters
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.timing import Stopwatch
@@ -47,7 +48,11 @@ class Candidate:
 
 
 class Chosen(NamedTuple):
-    """`provisional` says that a capture kept it from being tuned."""
+    """
+    Attributes:
+        provisional: the next call should choose again. Either a capture kept this one from being
+            tuned, or a library failed, perhaps for a passing cause.
+    """
 
     engine: str
     plan: Plan
@@ -68,19 +73,79 @@ def _engines(op: Operation, problem: Problem[Any], target: Target) -> list[str]:
     return offered if forced == "auto" else [forced]
 
 
-def _first(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
-    device, reasons = target.queue.device, {}
+def first(
+    op: Operation,
+    problem: Problem[Any],
+    target: Target,
+    barred: Collection[tuple[str, Route]] = (),
+) -> Chosen:
+    """The first plan on offer, apart from those whose engine and route are `barred`."""
+    device, refused = target.queue.device, dict[str, Refusal]()
     offered = [name for name in op.engines if name in device.engines]
     for name in _engines(op, problem, target):
         if name not in offered:
-            reasons[name] = f"it has no {op.name} on {device}, where the engines are {offered}"
+            refused[name] = Refusal(
+                f"it has no {op.name} on {device}, where the engines are {offered}"
+            )
             continue
-        answer = adapters.plan_with(op.engines[name], problem, target)
-        if isinstance(answer, Plan):
-            return Chosen(name, answer, "heuristic")
-        reasons[name] = answer.reason
-    listed = "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
-    raise NotSupportedError(f"{op.name}: no engine runs this.{listed}", reasons=reasons)
+        refusals: list[Refusal] = []
+        routes = [route for engine, route in barred if engine == name]
+        for each in adapters.each_plan(op.engines[name], problem, target, barred=routes):
+            if isinstance(each, Plan):
+                refused |= {name: adapters.summary(refusals)} if refusals else {}
+                return _after_refusals(
+                    op, problem, target, Chosen(name, each, "heuristic"), refused
+                )
+            refusals.append(_logged(op, name, each))
+        refused[name] = adapters.summary(refusals)
+    if failure := adapters.summary(list(refused.values())).failure:
+        failure.args = (
+            f"{op.name}: cuDNN failed, and no other engine runs this.{_listed(refused)}",
+        )
+        raise failure
+    reasons = {name: refusal.reason for name, refusal in refused.items()}
+    raise NotSupportedError(f"{op.name}: no engine runs this.{_listed(refused)}", reasons=reasons)
+
+
+def _listed(refused: Mapping[str, Refusal]) -> str:
+    return "".join(f"\n  {name}: {refusal.reason}" for name, refusal in refused.items())
+
+
+def _logged(op: Operation, engine: str, refusal: Refusal) -> Refusal:
+    if refusal.failure:
+        _log.warning(
+            "%s: the %s engine failed to build a plan: %s", op.name, engine, refusal.reason
+        )
+    else:
+        _log.debug("%s: the %s engine passed over a plan: %s", op.name, engine, refusal.reason)
+    return refusal
+
+
+def _fails_anew(op: Operation, problem: Problem[Any], target: Target) -> bool:
+    """Notes a failure in planning. The first for a problem may be passing, and a second is not."""
+    mark = fingerprint(op, problem, target)
+    anew = mark not in target.failed
+    target.failed.add(mark)
+    return anew
+
+
+def _after_refusals(
+    op: Operation,
+    problem: Problem[Any],
+    target: Target,
+    chosen: Chosen,
+    refused: Mapping[str, Refusal],
+) -> Chosen:
+    engine, plan = chosen.engine, chosen.plan
+    fall = op.name, engine, plan.algorithm
+    if plan.slow and refused and target.settings.engine == "auto" and fall not in target.warned:
+        target.warned.add(fall)
+        warn(
+            f"{op.name} of {', '.join(map(str, problem.inputs))} falls back to {plan.algorithm!r} "
+            f"of the {engine} engine, which is many times slower than usual.{_listed(refused)}"
+        )
+    failed = any(refusal.failure for refusal in refused.values())
+    return chosen._replace(provisional=failed and (plan.slow or _fails_anew(op, problem, target)))
 
 
 def tuned_engines(op: Operation, problem: Problem[Any], target: Target) -> list[str]:
@@ -94,27 +159,38 @@ def follow(
     """Builds one plan anew, with every check that a search makes."""
     if engine not in tuned_engines(op, problem, target):
         return None
-    answer = adapters.plan_with(op.engines[engine], problem, target, route)
-    return Chosen(engine, answer, by) if isinstance(answer, Plan) else None
+    for each in adapters.each_plan(op.engines[engine], problem, target, route):
+        if isinstance(each, Plan):
+            return Chosen(engine, each, by)
+        _logged(op, engine, each)
+    return None
 
 
 def _timers(
     op: Operation, problem: Problem[Any], target: Target
 ) -> list[tuple[Chosen, Callable[[], float]]]:
     """Every plan that runs, with the heuristic's first."""
-    found = [
-        Chosen(name, plan, "tuning")
-        for name in tuned_engines(op, problem, target)
-        for plan in adapters.each_plan(op.engines[name], problem, target)
-        if isinstance(plan, Plan)
-    ]
+    found, failed = [], False
+    for name in tuned_engines(op, problem, target):
+        for each in adapters.each_plan(op.engines[name], problem, target):
+            if isinstance(each, Plan):
+                found.append((name, each))
+            elif _logged(op, name, each).failure:
+                failed = True
     if not found:
         return []
     _log.info(
         "%s: timing %d plans for %s", op.name, len(found), ", ".join(map(str, problem.inputs))
     )
-    stopwatch = Stopwatch(problem, [each.plan for each in found], target)
-    return [(each, timer) for each in found if (timer := stopwatch.timer(each.plan))]
+    provisional = failed and _fails_anew(op, problem, target)
+    stopwatch, timers = Stopwatch(problem, [plan for _, plan in found], target), []
+    for name, plan in found:
+        try:
+            timers.append((Chosen(name, plan, "tuning", provisional), stopwatch.timer(plan)))
+        except CudnnError as error:
+            level = logging.DEBUG if is_rejection(error) else logging.WARNING
+            _log.log(level, "%s: %s failed at launch: %s", op.name, plan.algorithm, error)
+    return timers
 
 
 def candidates(op: Operation, problem: Problem[Any], target: Target) -> list[Candidate]:
@@ -164,7 +240,7 @@ def choose(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
             adapters.copy_engine(target), adapters.plan_empty(problem, target), "heuristic"
         )
     if not (target.settings.autotune or target.pins) or not tuned_engines(op, problem, target):
-        return _first(op, problem, target)
+        return first(op, problem, target)
     mark, chosen = fingerprint(op, problem, target), None
     if mark in target.pins:
         chosen = follow(op, problem, target, *target.pins[mark], "pin")
@@ -172,14 +248,14 @@ def choose(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
         key = target.platform, mark
         chosen = _remembered(op, problem, target, key)
         if chosen is None and captures:  # Timing waits for the GPU, which a capture forbids.
-            return _first(op, problem, target)._replace(provisional=True)
+            return first(op, problem, target)._replace(provisional=True)
         if chosen is None:
             try:
                 chosen = _tune(op, problem, target)
             except OutOfMemoryError as error:
                 _log.warning("%s: not tuned, for lack of scratch memory: %s", op.name, error)
             release_queued()
-            if chosen:
+            if chosen and not chosen.provisional:
                 record = {"engine": chosen.engine, "route": chosen.plan.route}
                 disk_cache.write("tuning", key, json.dumps(record).encode())
-    return chosen or _first(op, problem, target)
+    return chosen or first(op, problem, target)

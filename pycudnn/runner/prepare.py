@@ -1,7 +1,7 @@
 """What happens when a call is not in the plan cache: check it, and find its plan."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pycudnn.device.host import untyped_array
@@ -9,9 +9,9 @@ from pycudnn.device.pool import size_class
 from pycudnn.engines import Target
 from pycudnn.problems.copy import is_verbatim
 from pycudnn.problems.dtypes import FLOATS, numpy_dtype
-from pycudnn.problems.plan import Launch, Problem, Scaling
+from pycudnn.problems.plan import Launch, Problem, Route, Scaling
 from pycudnn.problems.tensor import Tensor, within_limits, within_memory
-from pycudnn.runner.choosing import ChosenBy, choose
+from pycudnn.runner.choosing import Chosen, ChosenBy, choose
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.overlap import overlap, overlaps_itself, same_view
 from pycudnn.runner.parcel import Parcel
@@ -56,14 +56,13 @@ class Call:
         host_results: for each new result on the host, its slot and tensor.
         returned: the slot of the only result, or a slot or None for each.
         verbatim: the plan is a plain copy, which a transfer to or from the host makes needless.
-        provisional: it is not to be cached, so that the next call is tuned.
+        chosen: its plan. `launch` and `scratch` repeat what the hot path needs of that.
+        barred: the engine and route of each plan that has failed at launch.
         parcel: how its host operands travel, if they are small and some come back.
     """
 
     op: Operation
     problem: Problem[Any]
-    launch: Launch
-    scratch: int
     tensors: list[Tensor | None]
     hazards: list[tuple[int, int, int, int]]
     allocations: list[tuple[int, Tensor, int]]
@@ -71,10 +70,33 @@ class Call:
     returned: int | list[int | None]
     verbatim: bool
     nbytes: int
-    info: PlanInfo | None
-    provisional: bool
+    packed_on_host: tuple[int, ...]
+    transfers: tuple[int, ...]
+    chosen: Chosen = field(init=False)
+    launch: Launch = field(init=False)
+    scratch: int = field(init=False)
+    info: PlanInfo | None = None
+    barred: tuple[tuple[str, Route], ...] = ()
     parcel: Parcel | None = None
     used: bool = False
+
+    def use(self, chosen: Chosen) -> None:
+        op, plan = self.op, chosen.plan
+        self.chosen, self.launch = chosen, plan.launch
+        self.scratch = plan.scratch and size_class(plan.scratch)
+        copies = (*((slot, "packed on the host") for slot in self.packed_on_host), *plan.copies)
+        info = PlanInfo(
+            op.name,
+            chosen.engine,
+            plan.algorithm,
+            plan.workspace,
+            plan.temporaries,
+            tuple(f"{op.names[slot]}: {reason}" for slot, reason in copies),
+            tuple(op.names[slot] for slot in self.transfers),
+            plan.fused,
+            chosen.by,
+        )
+        self.info = None if op.transfer_to else info
 
 
 def written_pairs(op: Operation, slots: Sequence[int]) -> Iterator[tuple[int, int]]:
@@ -144,32 +166,17 @@ def prepare(
     if to_host:
         for _, tensor in new:
             numpy_dtype(tensor.dtype)
-    engine, plan, chosen_by, provisional = choose(op, problem, target)
 
     extents = {s: t.extent for s, t in enumerate(operands) if t and t.size and s not in on_host}
     hazards = [
         (i, j, extents[i][0] - extents[j][1], extents[i][1] - extents[j][0])
         for i, j in written_pairs(op, list(extents))
     ]
-    copies = [(slot, "packed on the host") for slot, packed in on_host.items() if packed]
     moved = sorted([*on_host, *(slot for slot, _ in new if to_host)])
-    info = PlanInfo(
-        op.name,
-        engine,
-        plan.algorithm,
-        plan.workspace,
-        plan.temporaries,
-        tuple(f"{op.names[slot]}: {reason}" for slot, reason in (*copies, *plan.copies)),
-        tuple(op.names[slot] for slot in moved),
-        plan.fused,
-        chosen_by,
-    )
     returned = [slot if tensors[slot] else None for slot in op.output_slots]
-    return Call(
+    call = Call(
         op=op,
         problem=problem,
-        launch=plan.launch,
-        scratch=plan.scratch and size_class(plan.scratch),
         tensors=tensors,
         hazards=hazards,
         allocations=[] if to_host else [(s, t, size_class(t.nbytes)) for s, t in new],
@@ -177,6 +184,8 @@ def prepare(
         returned=op.output_slots[0] if len(returned) == 1 else returned,
         verbatim=len(moved) == 1 and is_verbatim(problem),
         nbytes=sum(tensor.nbytes for tensor in operands if tensor),
-        info=None if op.transfer_to else info,
-        provisional=provisional,
+        packed_on_host=tuple(slot for slot, packed in on_host.items() if packed),
+        transfers=tuple(moved),
     )
+    call.use(choose(op, problem, target))
+    return call

@@ -6,6 +6,9 @@ from typing import Any
 from pycudnn.device.pool import Block
 from pycudnn.device.protocols import lasting_view
 from pycudnn.device.view import View
+from pycudnn.errors import CudnnError
+from pycudnn.problems.plan import Launch
+from pycudnn.runner import fallback
 from pycudnn.runner.operands import Described
 from pycudnn.runner.prepare import Call
 from pycudnn.runner.visit import Visit
@@ -15,7 +18,7 @@ class Recording:
     """The calls of a capture that is `ours`, or of all that other libraries have made.
 
     Attributes:
-        calls: the plans, by identity.
+        launches: the plans' functions, by identity.
         held: the memory, by identity.
         borrowed: a view of each borrowed operand, by the operand's identity and its address.
             Our own replays must be ordered with their producers.
@@ -23,10 +26,11 @@ class Recording:
 
     def __init__(self, ours: bool) -> None:
         self._ours = ours
-        self.calls: dict[int, Call] = {}
+        self.launches: dict[int, Launch] = {}
         self.held: dict[int, object] = {}
         self.borrowed: dict[tuple[int, int], object] = {}
         self._scratch: Block | None = None
+        self._capture_id = 0
 
     def check(self, visit: Visit, call: Call) -> None:
         if slots := [*visit.hosts, *(slot for slot, _ in call.host_results)]:
@@ -39,9 +43,12 @@ class Recording:
         self, visit: Visit, call: Call, results: Sequence[Any], scalars: Sequence[float]
     ) -> None:
         session, queue = visit.session, visit.session.queue
+        # The graphs of other libraries may run at the same time, so each has its own scratch.
+        if not self._ours and (number := queue.capture_id()) != self._capture_id:
+            self._capture_id, self._scratch = number, None
         if call.scratch and (self._scratch is None or self._scratch.size < call.scratch):
-            self._scratch = session.block(call.scratch)
-        self.calls[id(call)] = call
+            self._scratch = session.scratch(call, resident=False)
+        self.launches[id(call.launch)] = call.launch
         arrays = [each.array if isinstance(each, Described) else each for each in results]
         memory = [array._memory for array in arrays if isinstance(array, View)]
         for each in (self._scratch, *memory, *visit.borrowed.values()):
@@ -58,6 +65,10 @@ class Recording:
         for stream in joined:
             queue.order(stream, queue.stream)
         scratch = self._scratch.address if self._scratch else 0
-        queue.record(call.launch, [*visit.pointers, scratch], scalars)
+        try:
+            queue.record(call.launch, [*visit.pointers, scratch], scalars)
+        except CudnnError as error:  # Part of it may be in the graph, so it is not run again.
+            fallback.replace_failed(call, session.target, error)
+            raise
         for stream in joined:
             queue.order(queue.stream, stream)

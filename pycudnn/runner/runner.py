@@ -9,9 +9,10 @@ from pycudnn.device.base import CAPTURING
 from pycudnn.device.host import untyped_array
 from pycudnn.device.pool import Block
 from pycudnn.device.protocols import GLANCES
-from pycudnn.errors import CudnnError, OutOfMemoryError
+from pycudnn.errors import CudaError, CudnnError, Error, OutOfMemoryError
 from pycudnn.problems.options import real
 from pycudnn.problems.plan import UNSCALED
+from pycudnn.problems.tensor import Tensor
 from pycudnn.runner import parcel
 from pycudnn.runner.cache import exact_key, plain
 from pycudnn.runner.operands import Described
@@ -45,6 +46,9 @@ class Runner(Session):
         with self.lock:
             state = self.enter()
             try:
+                loans = self.loans
+                if (loans.batch or loans.pending) and not state & CAPTURING:
+                    loans.poll()
                 if type(alpha) is not float or type(beta) is not float:
                     alpha, beta = real("alpha", alpha), real("beta", beta)
                 scaling = "none"
@@ -90,13 +94,16 @@ class Runner(Session):
                             _refuse_overlap(op, call, pointers, i, j)
                     if call.allocations:
                         results = self._allocate(call, operands, pointers, beta)
-                    scratch = self.scratch(call.scratch) if call.scratch else None
+                    scratch = self.scratch(call) if call.scratch else None
                     pointers.append(scratch.address if scratch else 0)
-                    call.launch(pointers, scalars)
-                    if borrowed:
-                        self.loans.hold(borrowed, call.nbytes)
-                    elif self.loans.pending:
-                        self.loans.return_finished()
+                    try:
+                        call.launch(pointers, scalars)
+                    except (CudnnError, CudaError) as error:
+                        _describe(error, op, call.tensors)
+                        self.relaunch(call, error, pointers, scalars)
+                    finally:
+                        if borrowed:
+                            loans.hold(borrowed, call.nbytes)
 
                 if info := call.info:
                     self.last_plan, self.last_call = info, call
@@ -146,7 +153,7 @@ class Runner(Session):
                 results = self._allocate(call, operands, pointers, scalars[1])
                 visit.launch(call, results, scalars)
         except CudnnError as error:
-            error.operands = "; ".join(f"{n} is {t}" for n, t in zip(op.names, visit.tensors) if t)
+            _describe(error, op, visit.tensors)
             raise
         # The same operands, seen at a glance, may now take the hot path.
         glanced = visit.borrowed and not visit.hosts and len(quick_key) == len(key)
@@ -171,7 +178,7 @@ class Runner(Session):
         returning = max(travelling, default=-1) >= len(visit.op.inputs)
         if returning and not call.verbatim and parcel.fits(list(travelling.values())):
             call.parcel = parcel.Parcel(self, travelling, visit.op.output_slots)
-        if key[2] and not call.provisional:
+        if key[2] and not call.chosen.provisional:
             self.plans.add(tuple(key), call)
         return call
 
@@ -191,6 +198,11 @@ class Runner(Session):
             buffer._fill(block.address, tensor, block, self.queue.device, self)
             pointers[slot] = block.address
         return results
+
+
+def _describe(error: Error, op: Operation, tensors: Sequence[Tensor | None]) -> None:
+    if isinstance(error, CudnnError):
+        error.operands = "; ".join(f"{name} is {t}" for name, t in zip(op.names, tensors) if t)
 
 
 def _refuse_overlap(op: Operation, call: Call, pointers: list[int], i: int, j: int) -> None:

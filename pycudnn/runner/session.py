@@ -15,9 +15,9 @@ from pycudnn.device.pool import Block, Memory, Pool, empty_pools
 from pycudnn.device.streams import resolve_stream
 from pycudnn.device.view import View
 from pycudnn.engines import Target
-from pycudnn.errors import CudaError, OutOfMemoryError
+from pycudnn.errors import CudaError, CudnnError, Error, OutOfMemoryError
 from pycudnn.problems.plan import Settings
-from pycudnn.runner import parcel
+from pycudnn.runner import fallback, parcel
 from pycudnn.runner.cache import PlanCache
 from pycudnn.runner.prepare import Call, PlanInfo
 from pycudnn.runner.recording import Recording
@@ -57,13 +57,48 @@ class Session:
         self._stream_owner: object = None
         _sessions.add(self)
 
-    def scratch(self, size: int) -> Block:
-        if size > _RESIDENT_SCRATCH:
-            return self.block(size)
-        if self._scratch is None:
-            self._scratch = self.block(_RESIDENT_SCRATCH)
-            self._scratch.home = None  # A cycle would keep a dropped handle alive.
-        return self._scratch
+    def scratch(self, call: Call, resident: bool = True) -> Block | None:
+        """The scratch memory of a call, which gets a leaner plan if there is no room for it.
+
+        Args:
+            resident: whether it may be the block that all small calls share.
+        """
+        while size := call.scratch:
+            try:
+                if size > _RESIDENT_SCRATCH or not resident:
+                    return self.block(size)
+                if self._scratch is None:
+                    self._scratch = self.block(_RESIDENT_SCRATCH)
+                    self._scratch.home = None  # A cycle would keep a dropped handle alive.
+                return self._scratch
+            except OutOfMemoryError:
+                if not fallback.use_less_workspace(call, self.target):
+                    raise
+        return None
+
+    def relaunch(
+        self, call: Call, error: Error, pointers: list[int], scalars: Sequence[float]
+    ) -> None:
+        """Runs a call whose launch has raised `error` on its next plans, or raises that."""
+        latest, made_room = error, False
+        while self.queue.is_sound():
+            intact = fallback.operands_are_intact(call, latest, pointers, scalars[1])
+            if isinstance(latest, OutOfMemoryError):  # cuDNN loads a kernel at its first launch.
+                if made_room or captures:
+                    break
+                made_room = True
+                self.make_room()
+            elif not fallback.replace_failed(call, self.target, latest):
+                break
+            if not intact:
+                break
+            scratch = self.scratch(call)
+            pointers[-1] = scratch.address if scratch else 0
+            try:
+                return call.launch(pointers, scalars)
+            except (CudnnError, CudaError) as another:
+                latest = another
+        raise error
 
     def tray(self) -> Owned:
         """The pinned memory that every parcel goes through."""
@@ -90,7 +125,6 @@ class Session:
             self.queue.order(self.queue.stream, stream)
         if borrowed:
             self.loans.hold(borrowed, nbytes)
-        self.loans.return_finished()
 
     def adopt(self, view: View) -> tuple[Memory, int | None]:
         """Admits a buffer. Gives its memory, and the stream of the handle that it belongs to."""
@@ -108,9 +142,12 @@ class Session:
         except OutOfMemoryError:
             if captures:
                 raise
+        self.make_room()
+        return action()
+
+    def make_room(self) -> None:
         self.finish()
         empty_pools(self.queue.device)
-        return action()
 
     def block(self, size: int) -> Block:
         """Pooled memory of a size class."""
@@ -164,6 +201,7 @@ class Session:
         self.finish()
         self.plans.clear()
         self.target.pins.clear()
+        self.target.failed.clear()
         self._scratch = self._tray = self.last_call = None
         self.recycler.clear()
         self.queue.clear()
@@ -183,6 +221,17 @@ class Session:
                     self.recycler.close()
                     self.queue.close()
                     self.pool.close()
+                    release_queued()
+
+    def abandon(self) -> None:
+        """For a handle that was dropped while its buffers or graphs, which need this, live on.
+
+        It lets go of the memory that was kept for later calls. A finaliser may call it.
+        """
+        self.pool.close()
+        self.recycler.close()
+        self.loans = Loans(self.queue)
+        self._scratch = None
 
     def _disable(self, kind: type[Exception], message: str) -> None:
         def refuse() -> NoReturn:

@@ -6,7 +6,6 @@ from typing import Any
 from pycudnn._ffi import lib
 from pycudnn._ffi.owner import holding_frees
 from pycudnn.engines import Target
-from pycudnn.errors import CudnnError
 from pycudnn.problems.plan import Plan, Problem
 
 _GRAIN = 256
@@ -39,20 +38,19 @@ class Stopwatch:
         self._launches = _LAUNCHES if total < _SMALL else 1
         self._events = gpu.create_event(timing=True), gpu.create_event(timing=True)
 
-    def timer(self, plan: Plan) -> Callable[[], float] | None:
-        """A function that gives the seconds of one launch. None for a plan that fails to run."""
+    def timer(self, plan: Plan) -> Callable[[], float]:
+        """A function that gives the seconds of one launch."""
         queue, gpu = self._queue, self._queue.gpu
-        try:
-            plan.launch(self._pointers, self._scalars)
-        except CudnnError:
-            return None
+        plan.launch(self._pointers, self._scalars)
         with holding_frees():
-            queue.begin_capture()
             try:
+                queue.begin_capture()
                 for _ in range(self._launches):
                     plan.launch(self._pointers, self._scalars)
-            finally:
                 replay = queue.end_capture((plan, self._memory))
+            except BaseException:
+                queue.abort_capture()
+                raise
         start, end = (event.value for event in self._events)
 
         def seconds() -> float:

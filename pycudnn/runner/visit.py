@@ -16,6 +16,7 @@ from pycudnn.device.host import array_at
 from pycudnn.device.pool import Block, size_class
 from pycudnn.device.protocols import is_writable
 from pycudnn.device.view import View
+from pycudnn.errors import CudaError, CudnnError
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner.operands import (
     LITERALS,
@@ -129,7 +130,7 @@ class Visit:
         if self.hosts and max(self.hosts) >= len(self.op.inputs):
             for i, j in written_pairs(self.op, list(self.hosts)):
                 refuse_overlap(self.op, i, j, self.hosts[i][0], self.hosts[j][0])
-        blocks = [session.scratch(call.scratch)] if call.scratch else []
+        blocks = list(filter(None, [session.scratch(call)]))
         pointers.append(blocks[0].address if blocks else 0)
         parcel, reads_outputs = call.parcel, bool(scalars[1])
         blocks += [session.block(parcel.size)] if parcel else self._place_singly(call, results)
@@ -137,15 +138,21 @@ class Visit:
         try:
             if parcel:
                 parcel.send(session, blocks[-1].address, self.hosts, pointers, reads_outputs)
-                call.launch(pointers, scalars)
+                self._run(call, scalars)
                 parcel.receive(session, blocks[-1].address, self.hosts, results)
             else:
                 self._upload(reads_outputs)
                 if not call.verbatim:
-                    call.launch(pointers, scalars)
+                    self._run(call, scalars)
                 self._download()
         finally:
             session.hand_back(self.streams, self.borrowed, call.nbytes)
+
+    def _run(self, call: Call, scalars: Sequence[float]) -> None:
+        try:
+            call.launch(self.pointers, scalars)
+        except (CudnnError, CudaError) as error:
+            self.session.relaunch(call, error, self.pointers, scalars)
 
     def _place_singly(self, call: Call, results: list[Any]) -> list[Block]:
         """Makes the new host results, and gives each host array its place on the device."""

@@ -83,7 +83,8 @@ class Gpu(Device):
         self.context = created(call_cuda, lib.cuDevicePrimaryCtxRetain, device)
         self.load_kernel = lru_cache(maxsize=1024)(self._load_kernel)
 
-    def _status(self, function: Callable[..., int], *arguments: object) -> int:
+    def status(self, function: Callable[..., int], *arguments: object) -> int:
+        """What a C function returns when it is called with this GPU selected."""
         state = lib.pc_select(self.context)
         try:
             return function(*arguments)
@@ -93,7 +94,7 @@ class Gpu(Device):
 
     def call(self, function: Callable[..., int], *arguments: object) -> None:
         """Calls the driver with this GPU selected."""
-        if status := self._status(function, *arguments):
+        if status := self.status(function, *arguments):
             raise cuda_error(status, function.__name__)
 
     def own(self, value: int, destroy: Callable[[int], int], needs: object = None) -> Owned:
@@ -101,8 +102,8 @@ class Gpu(Device):
 
         # There is nobody to tell of a failure, and a broken context fails the next call too.
         def release(value: int) -> None:
-            self._status(lib.cuCtxSynchronize)
-            self._status(destroy, value)
+            self.status(lib.cuCtxSynchronize)
+            self.status(destroy, value)
 
         return Owned(value, release, needs)
 
@@ -128,19 +129,21 @@ class Gpu(Device):
 
     def check_stream(self, stream: int) -> None:
         context = ffi.new("uintptr_t *")
-        # The driver would crash on a number that is not even an address.
-        if not lib.pc_is_mapped(stream, 8) or self._status(lib.cuStreamGetCtx, stream, context):
+        # The driver follows the number as a pointer, so it gets none that is known to be no stream.
+        plausible = stream % 8 == 0 and stream != self.context and lib.pc_is_mapped(stream, 8)
+        plausible = plausible and not lib.pc_locate(stream).memory_type
+        if not plausible or self.status(lib.cuStreamGetCtx, stream, context):
             raise ValueError(f"stream is {stream:#x}, which is not a CUDA stream")
         if context[0] != self.context:
             raise ValueError(f"stream belongs to another GPU or context than that of {self}")
 
     def create_stream(self) -> Owned:
         stream = created(self.call, lib.cuStreamCreate, lib.CU_STREAM_NON_BLOCKING)
-        return Owned(stream, partial(self._status, lib.cuStreamDestroy_v2))
+        return Owned(stream, partial(self.status, lib.cuStreamDestroy_v2))
 
     def create_event(self, timing: bool = False) -> Owned:
         event = created(self.call, lib.cuEventCreate, 0 if timing else lib.CU_EVENT_DISABLE_TIMING)
-        return Owned(event, partial(self._status, lib.cuEventDestroy_v2))
+        return Owned(event, partial(self.status, lib.cuEventDestroy_v2))
 
     def record(self, event: int, stream: int) -> None:
         self.call(lib.cuEventRecord, event, stream)
@@ -149,7 +152,7 @@ class Gpu(Device):
         self.call(lib.cuStreamWaitEvent, stream, event, 0)
 
     def _done(self, function: Callable[[int], int], value: int) -> bool:
-        status = self._status(function, value)
+        status = self.status(function, value)
         if status and status != lib.CUDA_ERROR_NOT_READY:
             raise cuda_error(status, function.__name__)
         return not status

@@ -1,13 +1,12 @@
 """One handle's work on a GPU: its stream, its cuDNN handle, and graph capture."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from pycudnn._ffi import ffi, lib, loader
 from pycudnn._ffi.owner import Owned, created
-from pycudnn._ffi.status import call_cublas, call_cuda, call_cudnn, cuda_error
+from pycudnn._ffi.status import call_cublas, call_cuda, call_cudnn, cuda_error, cudnn_error
 from pycudnn.device.base import Queue
 from pycudnn.device.cuda.transfer import Transfers
 from pycudnn.errors import LibraryError
@@ -15,6 +14,8 @@ from pycudnn.problems.plan import Launch
 
 if TYPE_CHECKING:
     from pycudnn.device.cuda.device import Gpu
+
+T = TypeVar("T")
 
 
 class GpuQueue(Queue):
@@ -26,6 +27,7 @@ class GpuQueue(Queue):
         self.native = ffi.new("pc_queue *", {"context": self.gpu.context})
         self.enter = partial(lib.pc_enter, self.native)
         self.leave = lib.pc_leave
+        self.is_idle = partial(lib.pc_is_idle, self.native)
         self.cudnn: Owned | None = None
         self._capture_stream: Owned | None = None
         self._transfers = Transfers(device, self.native)
@@ -44,21 +46,31 @@ class GpuQueue(Queue):
     def cublas(self) -> Owned:
         return self.gpu.own(created(call_cublas, lib.cublasLtCreate), lib.cublasLtDestroy)
 
-    @contextmanager
-    def aside(self) -> Iterator[int]:
-        """Plans launch on a stream of their own, even during a capture. Leaving waits for it."""
+    def run_aside(self, action: Callable[[int], T]) -> T:
+        """Runs an action whose plans launch on a stream of their own, even during a capture."""
         before, stream = self.native.stream, self.device.create_stream()
-        self._launch_on(stream.value)
         try:
-            yield stream.value
-        finally:
+            self._launch_on(stream.value)
+            result = action(stream.value)
             self._launch_on(before)
-            self.device.stream_done(stream.value, block=True)
+        except BaseException:  # Unlike `finally`, this also covers an interrupt of the last step.
+            self._launch_on(before)
+            raise
+        self.device.stream_done(stream.value, block=True)
+        return result
 
     def _launch_on(self, stream: int) -> None:
-        if self.cudnn:
-            call_cudnn(lib.cudnnSetStream, self.cudnn.value, stream)
+        if self.cudnn and (status := self.gpu.status(lib.cudnnSetStream, self.cudnn.value, stream)):
+            raise cudnn_error(status, "cudnnSetStream")
         self.native.stream = stream
+
+    def is_sound(self) -> bool:
+        return self.gpu.status(lib.pc_query, self.native) in (0, lib.CUDA_ERROR_NOT_READY)
+
+    def capture_id(self) -> int:
+        status, number = ffi.new("int *"), ffi.new("unsigned long long *")
+        self.gpu.call(lib.cuStreamGetCaptureInfo_v2, self.stream, status, number, *[ffi.NULL] * 3)
+        return int(number[0])
 
     def use_stream(self, stream: int) -> None:
         self._launch_on(stream)
@@ -89,22 +101,24 @@ class GpuQueue(Queue):
         self._capture_stream = self._capture_stream or self.device.create_stream()
         stream = self._capture_stream.value
         self._launch_on(stream)
-        try:
-            self.gpu.call(lib.cuStreamBeginCapture_v2, stream, lib.CU_STREAM_CAPTURE_MODE_RELAXED)
-        except BaseException:
-            self._launch_on(self.stream)
-            raise
+        self.gpu.call(lib.cuStreamBeginCapture_v2, stream, lib.CU_STREAM_CAPTURE_MODE_RELAXED)
+
+    def abort_capture(self) -> None:
+        if self._capture_stream and self.gpu.is_capturing(self._capture_stream.value):
+            graph = ffi.new("uintptr_t *")
+            # It fails for a capture that an error has spoiled, and ends that all the same.
+            if not self.gpu.status(lib.cuStreamEndCapture, self._capture_stream.value, graph):
+                self.gpu.call(lib.cuGraphDestroy, graph[0])
+        self._launch_on(self.stream)
 
     def record(self, launch: Launch, pointers: list[int], scalars: Sequence[float]) -> None:
         launch(pointers, scalars)
 
     def end_capture(self, needs: object) -> Callable[[], None]:
         graph = ffi.new("uintptr_t *")
+        self.gpu.call(lib.cuStreamEndCapture, self.native.stream, graph)
         try:
-            self.gpu.call(lib.cuStreamEndCapture, self.native.stream, graph)
-        finally:
             self._launch_on(self.stream)
-        try:
             address = created(self.gpu.call, lib.cuGraphInstantiateWithFlags, graph[0], 0)
         finally:
             self.gpu.call(lib.cuGraphDestroy, graph[0])

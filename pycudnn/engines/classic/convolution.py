@@ -107,11 +107,16 @@ class _Call:
     def _answer(self, convolution: Owned, name: str, repeatable: bool) -> Answer:
         if self._target.settings.deterministic and not repeatable:
             return Refusal(f"{name} is not known to be deterministic")
+        problem = self._problem
+        if name == "algo_0" and problem.output.dtype in HALVES and not problem.params.algorithm:
+            # Its atomics add in the type of the result.
+            named = replace(problem, params=replace(problem.params, algorithm=name))
+            return cudnn.in_float32(named, inputs_too=True)
         size = ffi.new("size_t *")
         try:
             self._query("WorkspaceSize", convolution, self._codes[name], size)
         except CudnnError as error:
-            return Refusal(f"{name}: {error}")
+            return replace(Refusal.of(error), reason=f"{name}: {error}")
         a, b, out = ((tensor, Address(slot)) for tensor, slot in zip(self._tensors, self._slots))
         answer = calls.call_plan(
             self._target,

@@ -8,10 +8,10 @@ from pycudnn.engines import Target, cudnn
 from pycudnn.engines.graph import backend, fusion
 from pycudnn.engines.graph.backend import Descriptor, Typed
 from pycudnn.engines.graph.planning import search
-from pycudnn.problems.convolution import Convolution, slots
+from pycudnn.problems.convolution import LARGE, Convolution, depth, products, slots
 from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.options import INT_LIMIT
-from pycudnn.problems.plan import Answer, Choice, Choices, Problem, Refusal, Rewrite
+from pycudnn.problems.plan import Answer, Choice, Choices, Problem, Refusal, Rewrite, changing_plans
 from pycudnn.problems.tensor import Tensor
 
 # The descriptor's kind, its attributes' prefix, and their names for x, w and y.
@@ -22,6 +22,9 @@ _OPERATIONS = {
 }
 _UNNOTED_WINOGRAD = {"backward_filter": (17,)}
 """The engines that use Winograd's method in cuDNN 9.19, and carry no note of it."""
+_SERIAL = {"backward_filter": 67}
+"""The engine that adds one term after another in cuDNN 9.19. Its error passes the contract's bound
+at about 2**22 terms."""
 _WORTH_A_COPY = 2**30
 """The products from which padded channels are the first choice."""
 
@@ -65,8 +68,20 @@ def _search(problem: Problem[Convolution], target: Target) -> Answer:
     unnoted = _UNNOTED_WINOGRAD.get(problem.params.direction, ())
     found = search(operations, problem, target, tf32, cudnn.winograd_pays(problem), unnoted)
     # Engine 0 sums directly, which is far slower than any plain kernel with a second pass.
-    quick = (c for c in found.options if c.name.split()[:2] != ["engine", "0"])
-    return replace(found, options=quick) if problem.has_epilogue else found
+    if problem.has_epilogue:
+        return _without(0, found)
+    if depth(problem) > 2**21 and problem.params.direction in _SERIAL:
+        found = _without(_SERIAL[problem.params.direction], found)
+    large = problem.params.direction == "forward" and products(problem) >= LARGE
+    return changing_plans(found, lambda p: replace(p, slow=large and _number(p.algorithm) == "0"))
+
+
+def _number(name: str) -> str:
+    return name.removeprefix("engine ").partition(" ")[0]
+
+
+def _without(engine: int, choices: Choices) -> Choices:
+    return replace(choices, options=(c for c in choices.options if _number(c.name) != str(engine)))
 
 
 def _more_channels(problem: Problem[Convolution]) -> list[Choice]:
@@ -121,5 +136,5 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
     else:
         fallbacks = cudnn.channels_first(problem)
     as_it_is, wider = [Choice("", ask)], _more_channels(problem)
-    large = cudnn.products(problem) >= _WORTH_A_COPY and geometry.direction != "backward_filter"
+    large = products(problem) >= _WORTH_A_COPY and geometry.direction != "backward_filter"
     return Choices((wider + as_it_is if large else as_it_is + wider) + fallbacks)

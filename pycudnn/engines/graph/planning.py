@@ -10,7 +10,6 @@ from pycudnn._ffi import ffi, lib, native
 from pycudnn._ffi.status import cudnn_error
 from pycudnn.engines import Target
 from pycudnn.engines.graph.backend import Descriptor, Typed
-from pycudnn.engines.graph.nan_check import keeps_nan
 from pycudnn.errors import CudnnError
 from pycudnn.problems.plan import Answer, Choice, Choices, Launch, Plan, Problem, Refusal
 
@@ -101,7 +100,7 @@ class _Search:
                     answer = partial(self._answer, configuration, engine, name, compiles)
                     yield Choice(name, answer, spare=compiles)
             except CudnnError as error:
-                yield Choice("", partial(Refusal, f"the search for engines failed: {error}"))
+                yield Choice("", partial(Refusal.of, error))
 
     def _answer(
         self, configuration: Descriptor, engine: Descriptor, name: str, compiles: bool
@@ -111,23 +110,18 @@ class _Search:
             notes.add(lib.CUDNN_NUMERICAL_NOTE_WINOGRAD)
         if faults := notes & self._barred.keys():
             return Refusal(f"an engine {self._barred[min(faults)]}")
-        try:
-            plan = self._compiled(configuration, name) if compiles else self._built(configuration)
-        except CudnnError:
-            return Refusal("an engine could not be built")
+        plan = self._compiled(configuration, name) if compiles else self._built(configuration)
         workspace = plan.integer("workspace_size")
         if workspace > self._target.settings.workspace_limit:
             return Refusal("an engine needs more than workspace_limit")
         winograd = bool(notes & _WINOGRAD)
-        found = Plan(
+        return Plan(
             self._launch(plan),
             name + ", Winograd" * winograd,
             workspace,
             needs_repair=winograd,
             fused=len(self._operations) > 1,
         )
-        keeps = keeps_nan(found, self._problem, self._target)
-        return found if keeps else Refusal("an engine loses NaN")
 
     def _built(self, configuration: Descriptor) -> Descriptor:
         return Descriptor("EXECUTION_PLAN", engine_config=configuration, **self._gpu)

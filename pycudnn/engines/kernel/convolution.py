@@ -1,9 +1,11 @@
 """Convolution by its definition: slow, but exact in what it reads, and with no workspace."""
 
+from dataclasses import replace
+
 from pycudnn.engines import Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.source import THREADS, Operand, Packing, ceil_div
-from pycudnn.problems.convolution import Convolution, slots
+from pycudnn.problems.convolution import LARGE, Convolution, products, slots
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.plan import Answer, Plan, Problem, Refusal, Rewrite
 
@@ -50,7 +52,7 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
             for tensor in [problem.tensor(slot)]
         }
         return Rewrite(problem.with_tensors(wanted).plain())
-    return _direct(problem, target, repair=False)
+    return replace(_direct(problem, target, repair=False), slow=products(problem) >= LARGE)
 
 
 def repair(problem: Problem[Convolution], target: Target) -> Plan:

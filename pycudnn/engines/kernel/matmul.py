@@ -1,16 +1,19 @@
 """Plans matmul.cu: chooses the size of a tile, and the way in which each operand is read."""
 
+from dataclasses import replace
 from math import prod
 
 from pycudnn.engines import Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.source import Operand, Packing, ceil_div
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.matmul import product_alone
-from pycudnn.problems.plan import Answer, Problem, Rewrite
+from pycudnn.problems.plan import Answer, Problem, Rewrite, Split
 from pycudnn.problems.tensor import ALIGNED, Tensor
 
 _WIDTH = 4
+_DEEPEST = 2**20
+"""A thread adds one term after another, and a longer sum would break the accuracy contract."""
 _TILINGS = ((16, 8), (16, 4), (8, 4))
 """The threads along a side of a tile, and the elements that each has there."""
 
@@ -39,6 +42,9 @@ def plan(problem: Problem[None], target: Target) -> Answer:
     *batch, m, n = out.shape
     k, rows, columns = a.shape[-1], out.rank - 2, out.rank - 1
     value = accumulator(a.dtype)
+    if a.dtype == "float32" and k > _DEEPEST:
+        pieces = Split({0: columns, 1: rows}, _DEEPEST)
+        return Rewrite(problem.plain()) if problem.scaling == "general" else pieces
 
     # The largest tile that still gives every multiprocessor one.
     for side, per in _TILINGS[value == "float64" :]:
@@ -81,4 +87,6 @@ def plan(problem: Problem[None], target: Target) -> Answer:
         k,
         *out.strides[rows:],
     ]
-    return source.kernel_plan(target, ("matmul.cu",), defines, geometry, (blocks, 1))
+    found = source.kernel_plan(target, ("matmul.cu",), defines, geometry, (blocks, 1))
+    # It has no tensor cores, which make the libraries' half products twenty times as fast.
+    return replace(found, slow=a.dtype in HALVES and out.size * k >= 2**32)

@@ -1,0 +1,123 @@
+"""The guide's accuracy contract, and its promises about values that are not finite."""
+
+import json
+
+import numpy as np
+import pytest
+from support import FLOATS, REFERENCE, assert_equal, host, normal, viewed, wide
+
+from pycudnn import Cudnn, NotSupportedError, RnnDescriptor, disk_cache
+
+X, W, DY = normal((16, 192, 28, 28)), normal((32, 192, 5, 5)), normal((16, 32, 28, 28))
+PASSES = {
+    "forward": lambda dnn, x, w, dy, **more: dnn.conv(x, w, padding=2, **more),
+    "data": lambda dnn, x, w, dy: dnn.conv_backward_data(w, dy, x.shape, padding=2),
+    "filter": lambda dnn, x, w, dy: dnn.conv_backward_filter(x, dy, w.shape, padding=2),
+}
+
+
+def error(result, expected):
+    return np.linalg.norm(wide(result) - expected) / np.linalg.norm(expected)
+
+
+def each_candidate(dnn, call):
+    """The result of the default plan, and then of each that tuning may pick."""
+    yield call()
+    for candidate in dnn.candidates():
+        dnn.pin(candidate)
+        yield call()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("name", PASSES)
+def test_every_plan_of_a_large_5x5_layer_meets_the_contract(name, deterministic):
+    expected = PASSES[name](REFERENCE, *map(wide, (X, W, DY)))
+    with Cudnn(deterministic=deterministic) as dnn:
+        arrays = [dnn.to_device(each) for each in (X, W, DY)]
+        for result in each_candidate(dnn, lambda: PASSES[name](dnn, *arrays)):
+            assert error(result, expected) < 5e-5, dnn.last_plan
+
+
+@pytest.mark.gpu
+def test_a_coarse_choice_on_disk_is_not_followed(monkeypatch):
+    record = json.dumps({"engine": "classic", "route": ["", "winograd_nonfused"]}).encode()
+    monkeypatch.setattr(disk_cache, "read", lambda kind, key: record if kind == "tuning" else None)
+    expected = PASSES["forward"](REFERENCE, *map(wide, (X, W, DY)))
+    with Cudnn(autotune=True) as dnn:
+        assert error(PASSES["forward"](dnn, X, W, DY), expected) < 5e-5
+        assert dnn.last_plan.chosen_by == "tuning"
+        named = PASSES["forward"](dnn, X, W, DY, algorithm="winograd_nonfused")
+        assert 5e-5 < error(named, expected) < 1e-2
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("value", [-np.inf, np.inf, np.nan])
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "options"),
+    [((1, 4, 16, 16), (16, 4, 3, 3), {}), ((2, 3, 224, 224), (64, 3, 7, 7), {"stride": 2})],
+)
+@pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
+def test_no_plan_of_a_half_stem_loses_a_value(gpu, dtype, x_shape, w_shape, options, value):
+    x, w = np.ones(x_shape, dtype), np.ones(w_shape, dtype)
+    x[0, 0, 8, 8] = value
+    expected = wide(REFERENCE.conv(x, w, **options))
+    reached = ~np.isfinite(expected)
+    operands = [viewed(each, "last", gpu) for each in (x, w)]
+    for result in each_candidate(gpu, lambda: gpu.conv(*operands, **options)):
+        assert_equal(wide(result)[reached], expected[reached])
+
+
+@pytest.mark.parametrize("view", ["first", "last"])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_a_nan_reaches_its_group_and_stays_in_its_sample(dnn, dtype, view):
+    x, w = normal((2, 32, 8, 8), dtype), normal((32, 4, 3, 3), dtype)
+    x[0, 0, 4, 4] = np.nan
+    y = wide(dnn.conv(viewed(x, view, dnn), viewed(w, view, dnn), padding=1, groups=8))
+    assert np.isnan(y[0, :4, 3:6, 3:6]).all()
+    assert np.isfinite(y[1]).all()
+
+
+def test_a_nan_in_the_filter_reaches_every_result_that_it_meets_the_image_for(convolver):
+    w = np.ones((1, 1, 3, 3), "f4")
+    w[0, 0, 0, 0] = np.nan
+    assert np.isnan(convolver.conv(np.ones((1, 1, 5, 5), "f4"), w, padding=1)[0, 0, 1:, 1:]).all()
+
+
+@pytest.mark.parametrize("method", ["layer_norm", "rms_norm", "instance_norm"])
+def test_norms_take_float32_up_to_where_the_squares_overflow(dnn, method):
+    x = np.float32([[[3e18, -3e18, 3e18, -3e18]]])
+    np.testing.assert_allclose(getattr(dnn, method)(x)[0], np.sign(x), rtol=1e-6)
+    for value in (np.nan, np.inf):
+        x[0, 0, 0] = value
+        assert np.isnan(getattr(dnn, method)(x)[0][0, 0, 0])
+
+
+def test_only_the_cpu_takes_more_than_65535_recurrent_steps(dnn):
+    rnn = RnnDescriptor("relu", 1, 1, bias=False)
+    x, w = np.ones((65536, 1, 1), "f4"), np.ones(2, "f4")
+    if dnn.device == "cpu":
+        assert host(dnn.rnn(x, w, rnn)[1]).item() == 65536
+    else:
+        with pytest.raises(NotSupportedError, match="65535 steps"):
+            dnn.rnn(x, w, rnn)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "bound"), [("f4", 5e-5), ("f2", 2e-3)])
+@pytest.mark.parametrize("shape", [(256, 8, 128, 128), (64, 24, 64, 64), (1, 2, 4096, 2048)])
+def test_every_plan_of_a_long_filter_gradient_meets_the_contract(gpu, shape, dtype, bound):
+    x, dy = (gpu.random_normal(shape, dtype, gpu.dropout_state(seed)) for seed in (0, 1))
+    given = {"w_shape": (shape[1], shape[1], 3, 3), "padding": 1}
+    expected = wide(gpu.conv_backward_filter(*(gpu.copy(a, dtype="f8") for a in (x, dy)), **given))
+    for result in each_candidate(gpu, lambda: gpu.conv_backward_filter(x, dy, **given)):
+        assert error(result, expected) < bound, gpu.last_plan
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "k", "bound"), [("f4", 2**23, 5e-5), ("f2", 2**20, 2e-3)])
+def test_every_plan_of_a_long_product_meets_the_contract(gpu, dtype, k, bound):
+    a, b = normal((8, k), dtype), normal((k, 8), dtype)
+    expected, operands = wide(a) @ wide(b), [gpu.to_device(each) for each in (a, b)]
+    for result in each_candidate(gpu, lambda: gpu.matmul(*operands)):
+        assert error(result, expected) < bound, gpu.last_plan
