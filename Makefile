@@ -5,13 +5,17 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = pyproject.toml setup.py build_ffi.py $(wildcard pycudnn/_ffi/*.[ch])
 
-.PHONY: demo test lint dist check-dist clean
+.PHONY: demo test differential lint dist check-dist clean
 
 demo: $(VENV)/installed
 	$(BIN)/python samples/quickstart.py $(IMAGE)
 
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest $(ARGS)
+
+# For example: make differential ARGS="--seconds 3600 --seed 7"
+differential: $(VENV)/installed-test
+	PYTHONPATH=tests $(BIN)/python -m differential.long_run $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -1,0 +1,492 @@
+"""Hypothesis strategies for calls. A case is Python source, so a failure prints as a program."""
+
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import get_args
+
+from hypothesis import strategies as st
+from support import VIEWS
+
+from pycudnn.problems.activation import MODES
+from pycudnn.problems.dtypes import FLOATS, HALVES, INTEGERS
+from pycudnn.problems.pointwise import SIGNATURES
+from pycudnn.problems.reduction import ReduceOp
+from pycudnn.problems.resize import Coordinates, Rounding
+
+DTYPES = ["float32", "float16", "bfloat16", "float64"]
+ANY_DTYPE = [*DTYPES, *DTYPES, *INTEGERS, "bool"]
+VALUES = ["normal", "normal", "normal", "integers", "special", "offset", "constant"]
+SIZES = [1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 31, 32, 33, 64, 100, 129, 256, 1000, 1024, 4099, 70000]
+NUMBERS = [2, 0, 1, -1, 3, 0.5, -2.25, 1000.5, 65536]
+
+
+@dataclass(frozen=True)
+class Case:
+    """
+    Attributes:
+        call: an expression of `dnn` and the arrays. `out`, alpha and beta go before its last ")".
+        arrays: by name, expressions of `data`, of `cpu`, a handle, and of the arrays before.
+        sums: "" where a result comes from one element of each operand; "terms" where it sums many;
+            "products" for what the accuracy contract names; "steps" for a recurrence.
+        views: how the arrays and then the outputs lie, in turn. With "host " they stay there.
+        mode: "direct", "capture", or "tuned", which also runs every candidate.
+    """
+
+    call: str
+    arrays: dict[str, str]
+    sums: str = ""
+    views: tuple[str, ...] = ("first",)
+    out: bool = False
+    scaling: tuple[float, float] = (1, 0)
+    mode: str = "direct"
+    settings: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def line(self):
+        more = ", out=out" * self.out
+        more += ", alpha={}, beta={}".format(*self.scaling) * (self.scaling != (1, 0))
+        return f"{self.call[:-1]}{more})"
+
+    def __str__(self):
+        arrays = "".join(f"{name} = {value}\n" for name, value in self.arrays.items())
+        return f"{arrays}{self.line}\n\nTo run it again: check({self!r})"
+
+
+class Drawing:
+    """Draws the parts of one case."""
+
+    def __init__(self, draw):
+        self.draw, self.arrays = draw, {}
+
+    def pick(self, *choices):
+        return self.draw(st.sampled_from(choices))
+
+    def between(self, low, high):
+        return self.draw(st.integers(low, high))
+
+    def flag(self):
+        return self.draw(st.booleans())
+
+    def each(self, count, low, high):
+        return tuple(self.between(low, high) for _ in range(count))
+
+    def shape(self, least=1, most=4, elements=150_000):
+        sizes = []
+        for _ in range(self.between(least, most)):
+            sizes.append(self.pick(*(n for n in SIZES if n * prod(sizes) <= elements)))
+        return tuple(self.draw(st.permutations(sizes)))
+
+    def axes(self, rank):
+        return tuple(self.draw(st.lists(st.integers(0, rank - 1), min_size=1, unique=True)))
+
+    def broadcast(self, shape):
+        """A shape that broadcasts to the given one."""
+        if self.flag():
+            return shape
+        return tuple(self.pick(n, 1) for n in shape[self.between(0, len(shape)) :])
+
+    def data(self, name, shape, dtype, *values, scale=1):
+        kind = self.pick(*(values or VALUES))
+        return self.let(
+            name, f"data({shape}, {dtype!r}, {kind!r}, {self.between(0, 999)}, {scale})"
+        )
+
+    def let(self, name, expression):
+        self.arrays[name] = expression
+        return name
+
+    def like(self, name, expression, *values):
+        """An array of the shape and dtype of an expression."""
+        kind = self.pick(*(values or VALUES))
+        return self.let(name, f"data_like({expression}, {kind!r}, {self.between(0, 999)})")
+
+    def case(self, call, sums="", *, scales=True, engines=("kernel", "classic"), tunes=False):
+        """Adds what every call may have: views, `out`, scaling, capture and settings."""
+        mode = self.pick("direct", "direct", "capture", *["tuned"] * 3 * tunes)
+        sides = [""] if mode != "direct" else ["", "", "", "host "]
+        if self.flag():  # The layouts for which libraries keep their best kernels.
+            views = (self.pick("first", "last"),)
+        else:
+            views = tuple(self.pick(*sides) + self.pick(*VIEWS) for _ in range(self.between(1, 4)))
+        out = self.flag()
+        scaling = (1, 0)
+        if scales:
+            scaling = self.pick((1, 0), (1, 0), (0.5, 0), *[(1, 1), (-2, 0.25)] * out)
+        settings = {"engine": self.pick("auto", "auto", "auto", *engines)}
+        if sums:
+            settings["deterministic"] = self.pick(False, False, True)
+            settings["workspace_limit"] = self.pick(*[2**30] * 6, 2**16, 0)
+        if sums in ("products", "steps"):
+            settings["tf32"] = self.pick(False, False, True)
+        return Case(call, self.arrays, sums, views, out, scaling, mode, settings)
+
+
+def keywords(**options):
+    return ", ".join(f"{name}={value!r}" for name, value in options.items())
+
+
+def activation_option(d):
+    mode = d.pick(None, None, "relu", "relu", *MODES)
+    return f", activation={mode!r}" * bool(mode)
+
+
+def convolution_case(d, x_shape, w_shape, options, values):
+    dtype = d.pick("float32", *DTYPES, *["int32"] * (prod(x_shape) < 2**14))
+    padded = options.get("padding") not in (0, "valid")
+    # Engines differ on zero padding times a value that is not finite.
+    finite = [each for each in values if each != "special"]
+    weights, given = finite if padded else values, keywords(**options)
+    scale = 2.0 ** -(prod(w_shape[1:]).bit_length() // 2)
+    y = f"shape_of_conv({x_shape}, {w_shape}, {given})"
+    which = d.pick("conv", "conv_backward_data", "conv_backward_filter", "fused", "conv_transpose")
+    if which == "conv_backward_filter":
+        d.data("x", x_shape, dtype, *values)
+        d.data("dy", y, dtype, *weights, scale=2.0 ** -(prod(x_shape).bit_length() // 3))
+        call = f"dnn.{which}(x, dy, {w_shape}, {given})"
+    elif which in ("conv", "fused"):
+        d.data("x", x_shape, dtype, *values)
+        d.data("w", w_shape, dtype, *weights, scale=scale)
+        more = ""
+        if which == "fused":
+            more += f", bias={d.data('bias', w_shape[:1], dtype, 'normal')}" if d.flag() else ""
+            more += f", residual={d.data('residual', y, dtype, *values)}" if d.flag() else ""
+            more += activation_option(d) if dtype in FLOATS else ""
+        call = f"dnn.conv(x, w, {given}{more})"
+    else:
+        d.data("w", w_shape, dtype, *finite, scale=scale)
+        d.data("dy", y, dtype, *values)
+        call = f"dnn.conv_backward_data(w, dy, {x_shape}, {given})"
+        if which == "conv_transpose":
+            bias = d.data("bias", x_shape[1:2], dtype, "normal") if d.flag() else None
+            call = f"dnn.conv_transpose(dy, w, {bias}, {given})"
+    engines = ("graph", "classic", *["kernel"] * (prod(x_shape) < 2**14))
+    return d.case(call, "products", scales=dtype in FLOATS, engines=engines, tunes=True)
+
+
+def convolution(d):
+    rank, groups = d.pick(2, 2, 1, 3), d.pick(1, 1, 1, 2, 3, 8)
+    taps = d.each(rank, 1, 11 if rank < 3 else 4)
+    stride, dilation = (d.each(rank, 1, d.pick(1, 3)) for _ in range(2))
+    padding = d.pick(0, "same", "full", tuple(zip(d.each(rank, 0, 4), d.each(rank, 0, 4))))
+    size = [(t - 1) * gap + n for t, gap, n in zip(taps, dilation, d.each(rank, 1, 30 // rank))]
+    inputs, outputs = (d.pick(1, 2, 3, 4, 8, 16, 32) for _ in range(2))
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    options["mode"] = d.pick("cross_correlation", "convolution")
+    x_shape = (d.between(1, 4), groups * inputs, *size)
+    return convolution_case(d, x_shape, (groups * outputs, inputs, *taps), options, VALUES)
+
+
+def large_convolution(d):
+    """About 2**30 products, from where cuDNN and pycudnn reach for other kernels."""
+    rank, side = d.pick(2, 2, 2, 2, 2, 1, 3), d.pick(3, 5, 1, 3, 7, 2, 4, 6, 8, 9, 10, 11)
+    taps = (min(side, 5),) * 3 if rank == 3 else (d.pick(side, side, side, 1), side)[-rank:]
+    inputs, outputs = d.pick(64, 128, 192, 32, 3, 4, 256, 1), d.pick(64, 32, 128, 256, 48)
+    groups, stride = d.pick(1, 1, 1, 1, 1, 2, 32), d.pick(1, 1, 1, 2)
+    if groups == 32:
+        inputs = outputs = d.pick(1, 4, 8)
+    size = (d.pick(*{1: (3000, 4096), 2: (28, 14, 56, 31, 112), 3: (12, 16)}[rank]),) * rank
+    per_sample = groups * inputs * outputs * prod(taps) * prod(size) // stride**rank
+    largest = groups * prod(size) * max(inputs, outputs // stride**rank)
+    batch = max(min(-(-(2**30) // per_sample), 2**22 // largest), 1)
+    options = {"stride": stride, "padding": d.pick("same", tuple(t // 2 for t in taps), 0)}
+    shapes = (batch, groups * inputs, *size), (groups * outputs, inputs, *taps)
+    return convolution_case(d, *shapes, options | {"groups": groups}, ["normal"] * 3 + ["special"])
+
+
+def bias_gradient(d):
+    d.data("dy", d.shape(2, 5), d.pick(*DTYPES))
+    return d.case("dnn.conv_backward_bias(dy)", "terms")
+
+
+def matmul_case(d, a_shape, b_shape, *values):
+    dtype = d.pick("float32", *DTYPES)
+    d.data("a", a_shape, dtype, *values)
+    b_values = values or [each for each in VALUES if each != "offset"]
+    d.data("b", b_shape, dtype, *b_values, scale=2.0 ** -(a_shape[-1].bit_length() // 2))
+    bias = d.data("bias", b_shape[-1:], dtype, "normal") if len(b_shape) > 1 and d.flag() else None
+    call = f"dnn.matmul(a, b, {bias}{activation_option(d)})"
+    return d.case(call, "products", engines=("graph", "classic", "kernel"), tunes=True)
+
+
+def matmul(d):
+    batch = d.each(d.between(0, 2), 1, 4)
+    m, k, n = d.shape(3, 3, 2**19)
+    a, b = (*d.broadcast(batch), m, k), (*d.broadcast(batch), k, n)
+    return matmul_case(d, d.pick(a, a, a, (k,)), d.pick(b, b, b, (k,)))
+
+
+def large_matmul(d):
+    k = d.pick(1024, 4096, 1000, 2**16, 2**20, 2**22 + 8)
+    m, n = (min(d.pick(512, 1024, 1000, 64, 8, 777), max(2**23 // k, 2)) for _ in range(2))
+    return matmul_case(d, (m, k), (k, n), "normal", "normal", "special")
+
+
+def copy(d):
+    shape, source, result = d.shape(0, 5), d.pick(*ANY_DTYPE), d.pick(*ANY_DTYPE)
+    d.data("x", shape, source, "extreme", "wide", *VALUES)
+    layout = d.pick(None, "channels_last", "channels_first")
+    return d.case(f"dnn.copy(x, {keywords(dtype=result, layout=layout)})", scales=result in FLOATS)
+
+
+def activation(d):
+    mode = d.pick(*MODES)
+    takes_coef = mode in ("clipped_relu", "elu", "swish", "leaky_relu", "softplus", "hard_sigmoid")
+    given = f"{mode!r}, coef={d.pick(None, 0.5, 2) if takes_coef else None}"
+    d.data("x", d.shape(), d.pick(*DTYPES), "wide", *VALUES)
+    if d.flag():
+        return d.case(f"dnn.activation(x, {given})")
+    d.let("y", f"cpu.activation(x, {given})")
+    d.like("dy", "x")
+    return d.case(f"dnn.activation_backward(x, y, dy, {given})")
+
+
+def softmax(d):
+    shape = d.shape()
+    given = f"{d.axes(len(shape))}, log={d.flag()}"
+    d.data("x", shape, d.pick(*DTYPES), "wide", "masked", *VALUES)
+    if d.flag():
+        return d.case(f"dnn.softmax(x, {given})", "terms")
+    d.let("y", f"cpu.softmax(x, {given})")
+    d.like("dy", "x")
+    return d.case(f"dnn.softmax_backward(y, dy, {given})", "terms")
+
+
+def pointwise(d):
+    op = d.pick(*SIGNATURES)
+    arity, dtypes, gives = SIGNATURES[op]
+    shape, dtype = d.shape(), d.pick(*(each for each in ANY_DTYPE if each in dtypes))
+    operands, whole = [], d.between(op == "where", arity - 1)
+    for place, name in enumerate("abc"[:arity]):
+        own = shape if place == whole else d.broadcast(shape)
+        if (op, place) == ("where", 0):
+            operands.append(d.data(name, own, "bool", "normal"))
+        elif place != whole and d.pick(False, False, True):
+            operands.append(str(d.pick(*NUMBERS[: {"f": 9, "b": 0}.get(dtype[0], 3)] or [True])))
+        elif (op, place, whole) == ("pow", 1, 0) and dtype in FLOATS and d.flag():
+            operands.append(d.data(name, own, "int32", "integers"))
+        else:
+            operands.append(d.data(name, own, dtype, "wide", *VALUES))
+    listed = ", ".join(operands)
+    if gives == "smooth" and dtype in FLOATS and d.flag():
+        d.data("dy", shape, dtype)
+        return d.case(f"dnn.pointwise_backward({op!r}, [{listed}], dy)", "terms", scales=False)
+    return d.case(f"dnn.pointwise({op!r}, {listed})", scales=gives != "bool" and dtype in FLOATS)
+
+
+def reduction(d):
+    op, shape = d.pick(*get_args(ReduceOp)), d.shape(elements=d.pick(2**17, 2**17, 2**21))
+    takes_integers = op in ("sum", "prod", "min", "max", "argmin", "argmax")
+    dtype = d.pick(*(ANY_DTYPE if takes_integers else DTYPES))
+    # The order of a product decides whether it overflows on the way.
+    values = {"prod": ["near 1"], "norm2": ["huge", "tiny", *VALUES]}.get(op, ["masked", *VALUES])
+    d.data("x", shape, dtype, *values)
+    given, floating = f"{op!r}, {d.pick(None, d.axes(len(shape)))}", op[:3] != "arg"
+    floating &= dtype in FLOATS
+    if floating and d.flag():
+        d.let("y", f"cpu.reduce(x, {given})")
+        d.like("dy", "y")
+        return d.case(f"dnn.reduce_backward(x, y, dy, {given})", "terms")
+    wider = d.pick(None, None, "float64", *["float32"] * (dtype in HALVES)) if floating else None
+    call = f"dnn.reduce(x, {given}, {keywords(keepdims=d.flag(), dtype=wider)})"
+    return d.case(call, "terms", scales=floating)
+
+
+def pooling(d):
+    rank = d.pick(2, 2, 1, 3)
+    window, dilation = d.each(rank, 1, 5), d.each(rank, 1, d.pick(1, 1, 2))
+    size = [(t - 1) * gap + n for t, gap, n in zip(window, dilation, d.each(rank, 1, 40 // rank))]
+    mode = d.pick("max", "avg", "min")
+    padding = tuple(d.between(0, t // 2) for t in window)
+    options = {"stride": d.pick(None, d.each(rank, 1, 3)), "padding": d.pick(padding, 0)}
+    options |= {"dilation": dilation, "ceil_mode": d.flag(), "count_padding": d.flag()}
+    given = f"{window}, {keywords(mode=mode, **options)}"
+    if d.pick(*[False] * 5, True):
+        given = f"{tuple(size)}, mode={mode!r}"
+    d.data("x", (*d.shape(2, 2, 64), *size), d.pick(*DTYPES), "masked", *VALUES)
+    if d.flag():
+        indices = mode != "avg" and d.flag()
+        return d.case(
+            f"dnn.pool(x, {given}, return_indices={indices})", "terms", scales=not indices
+        )
+    d.let("y", f"cpu.pool(x, {given})")
+    d.like("dy", "y")
+    return d.case(f"dnn.pool_backward(x, y, dy, {given})", "terms")
+
+
+def norm_case(d, kind, shape, dtype):
+    d.data("x", shape, dtype, "offset", "constant", *VALUES)
+    axes = sorted(d.pick((len(shape) - 1,), d.axes(len(shape))))
+    own = shape[1:2] if kind in ("batch", "instance") else tuple(shape[axis] for axis in axes)
+    held = d.pick(dtype, "float32")
+    scale = d.data("scale", own, held, "normal") if kind == "batch" or d.flag() else None
+    bias = d.data("bias", own, held, "normal") if kind == "batch" or d.flag() else None
+    axis = f", axis={tuple(axes)}" * (kind in ("layer", "rms"))
+    forward = f"{kind}_norm(x, {scale}{f', {bias}' * (kind != 'rms')}{axis}"
+    forward = forward.replace("batch_norm", "batch_norm_training")
+    engines = ("kernel", "graph", "classic")
+    if d.flag():
+        d.let("saved", f"cpu.{forward})[1]")
+        d.like("dy", "x")
+        call = f"dnn.{kind}_norm_backward(x, dy, {scale}, saved{axis})"
+        return d.case(call, "terms", scales=False, engines=engines)
+    if kind == "batch" and d.flag():
+        forward += f", {d.data('mean', own, held, 'normal')}, {d.data('var', own, held, 'near 1')}"
+        if d.flag():
+            return d.case(f"dnn.{forward.replace('training', 'inference')})", "terms")
+    return d.case(f"dnn.{forward})", "terms", scales=False, engines=engines)
+
+
+def norm(d):
+    kind = d.pick("layer", "batch", "rms", "instance")
+    shape = d.shape({"batch": 2, "instance": 3}.get(kind, 1), 5)
+    shape = (max(shape[0], 2), *shape[1:]) if kind == "batch" else shape
+    return norm_case(d, kind, shape, d.pick(*DTYPES))
+
+
+def large_batch_norm(d):
+    """From 2**23 elements, half types with their channels last go to cuDNN."""
+    shape = d.pick((32, 64, 64, 64), (11, 256, 56, 56), (9, 36, 170, 160))
+    return replace(norm_case(d, "batch", shape, d.pick(*HALVES)), views=("last",))
+
+
+def lrn(d):
+    given = f"{d.between(1, 18)}, {keywords(coef=d.pick(1e-4, 0.5), power=d.pick(0.75, 2.0))}"
+    d.data("x", d.shape(2, 5, 30_000), d.pick(*DTYPES))
+    if d.flag():
+        return d.case(f"dnn.lrn(x, {given})", "terms")
+    d.let("y", f"cpu.lrn(x, {given})")
+    d.like("dy", "x")
+    return d.case(f"dnn.lrn_backward(x, y, dy, {given})", "terms")
+
+
+def random(d):
+    shape, dtype, rate = d.shape(), d.pick(*DTYPES), d.pick(0.25, 0.5, 0.0, 1.0)
+    which = d.pick(
+        "dropout", "drop_block", "random_normal", "dropout_backward", "drop_block_backward"
+    )
+    if which.endswith("backward"):
+        d.data("dy", shape, dtype)
+        d.data("mask", shape, "bool", "normal")
+        return d.case(f"dnn.{which}(dy, mask{f', {rate}' * ('dropout' in which)})", engines=())
+    d.data("state", (2,), "uint64", "wide")
+    if which == "random_normal":
+        call = f"dnn.random_normal({shape}, {dtype!r}, state, mean={d.pick(0, 3.5)}, std=2)"
+        return d.case(call, "terms", engines=())
+    d.data("x", shape, dtype)
+    block = f"{tuple(d.between(1, min(n, 4)) for n in shape[-2:])}, " * (which == "drop_block")
+    return d.case(f"dnn.{which}(x, {rate}, {block}state)", scales=False, engines=())
+
+
+def indexing(d):
+    shape, dtype = d.shape(elements=20_000), d.pick(*ANY_DTYPE)
+    axis, floating = d.between(0, len(shape) - 1), dtype in FLOATS
+    which = d.pick("gather", "gather_elements", "concatenate", "one_hot", "full")
+    if which == "full":
+        value = d.pick(*NUMBERS) if floating else True
+        return d.case(f"dnn.full({shape}, {value}, {dtype!r})", scales=floating, engines=())
+    if which == "concatenate":
+        shapes = [(*shape[:axis], n, *shape[axis + 1 :]) for n in d.each(d.between(1, 4), 0, 9)]
+        names = ", ".join(d.data(f"x{n}", each, dtype) for n, each in enumerate(shapes))
+        return d.case(f"dnn.concatenate([{names}], {axis})", scales=floating, engines=())
+    places = d.each(d.between(0, 2), 1, 6)
+    if which == "gather_elements":
+        places = tuple(d.between(1, 9 if a == axis else n) for a, n in enumerate(shape))
+    d.data("indices", places, d.pick("int64", "int32"), "indices", scale=shape[axis])
+    if which == "one_hot":
+        call = f"dnn.one_hot(indices, {shape[axis]}, dtype={dtype!r})"
+        return d.case(call, scales=floating, engines=())
+    if dtype == "bool" or d.flag():
+        d.data("x", shape, dtype)
+        return d.case(f"dnn.{which}(x, indices, {axis})", scales=floating, engines=())
+    d.like("dy", f"cpu.{which}(data({shape}, {dtype!r}), indices, {axis})")
+    call = f"dnn.{which}_backward(dy, indices, {shape}, {axis})"
+    return d.case(call, "terms", scales=floating, engines=())
+
+
+def remap(d):
+    which, shape = d.pick("pad", "resize", "tile"), d.shape(elements=4100)
+    if which == "pad":
+        mode = d.pick("constant", "edge", "reflect", "wrap")
+        pairs = [(d.between(-(n // 3), 4), d.between(-(n // 3), 9)) for n in shape[-2:]]
+        first, options = pairs, f"mode={mode!r}"
+    elif which == "resize":
+        mode, first = d.pick("nearest", "linear"), d.each(min(len(shape), 2), 1, 12)
+        how = d.pick(*get_args(Coordinates)), d.pick(*get_args(Rounding))
+        options = keywords(mode=mode, coordinates=how[0], rounding=how[1])
+    else:
+        mode, first, options = "wrap", d.each(len(shape), 1, 3), "alpha=1"
+    dtype = d.pick(*(DTYPES if mode == "linear" else ANY_DTYPE))
+    call, floating = f"{which}(x, {first}, {options})".replace(", alpha=1", ""), dtype in FLOATS
+    d.data("x", shape, dtype)
+    if which == "tile" or dtype == "bool" or d.flag():
+        return d.case(f"dnn.{call}", "terms" * (mode == "linear"), scales=floating, engines=())
+    d.like("dy", f"cpu.{call}")
+    call = f"dnn.{which}_backward(dy, {first if which == 'pad' else shape}, {options})"
+    return d.case(call, "terms", scales=floating, engines=())
+
+
+def grid(d):
+    rank, batch, dtype = d.pick(2, 2, 3), d.between(1, 3), d.pick(*DTYPES)
+    size, corners = d.each(rank, 1, 12), f"align_corners={d.pick(True, False)}"
+    which = d.pick("grid_sample", "grid_sample_backward", "affine_grid", "affine_grid_backward")
+    if which == "affine_grid":
+        d.data("theta", (batch, rank, rank + 1), dtype, "normal", "offset")
+        return d.case(f"dnn.affine_grid(theta, {size}, {corners})", "terms")
+    if which == "affine_grid_backward":
+        d.data("dgrid", (batch, *size, rank), dtype)
+        return d.case(f"dnn.affine_grid_backward(dgrid, {corners})", "terms")
+    mode, padding = d.pick("linear", "nearest", "cubic"), d.pick("zeros", "border", "reflection")
+    given = f"{keywords(mode=mode, padding=padding)}, {corners}"
+    channels, held = d.pick(1, 3, 17), d.pick(dtype, "float32") if dtype in HALVES else dtype
+    d.data("x", (batch, channels, *d.each(rank, 1, 20)), dtype)
+    d.data("grid", (batch, *size, rank), held, "normal", "integers", "special", "offset")
+    if which == "grid_sample":
+        return d.case(f"dnn.grid_sample(x, grid, {given})", "terms")
+    d.data("dy", (batch, channels, *size), dtype)
+    return d.case(f"dnn.{which}(x, grid, dy, {given})", "terms", scales=False)
+
+
+def ctc(d):
+    steps, batch, classes = d.pick(1, 2, 7, 30, 100, 600), d.between(1, 4), d.pick(2, 5, 40)
+    width = d.pick(1, 3, 12, 60)
+    d.data("x", (steps, batch, classes), d.pick(*DTYPES), *VALUES, scale=d.pick(1, 8))
+    d.let("labels", f"1 + abs(data({(batch, width)}, 'int32', 'wide') % {classes - 1})")
+    d.let("lengths", f"np.array({d.each(batch, 0, steps) if d.flag() else (steps,) * batch})")
+    d.let("label_lengths", f"np.array({d.each(batch, 0, width)})")
+    call = f"dnn.ctc_loss(x, labels, lengths, label_lengths, gradient={d.pick(True, False)})"
+    case = d.case(call, "terms", scales=False)
+    # Labels on the host come with their lengths on the host.
+    return replace(case, views=case.views[:1] if "host" in str(case.views) else case.views)
+
+
+def recurrent(d):
+    cell, dtype = d.pick("lstm", "gru", "tanh", "relu"), d.pick(*DTYPES)
+    (steps, batch), (inputs, hidden) = d.each(2, 1, 9), (d.pick(1, 3, 8, 16, 40) for _ in range(2))
+    layers, directions = d.between(1, 2), d.between(1, 2)
+    options = keywords(layers=layers, bidirectional=directions == 2, bias=d.flag())
+    d.let("rnn", f"RnnDescriptor({cell!r}, {inputs}, {hidden}, {options})")
+    d.data("x", (steps, batch, inputs), dtype, "normal", "normal", "constant", "nan")
+    d.data("w", "(rnn.weight_size,)", dtype, "normal", scale=2.0 ** -(hidden.bit_length() // 2 + 1))
+    states = (layers * directions, batch, hidden)
+    # cuDNN leaves out the products with a missing h0, as some engines do those with padding.
+    h0 = d.data("h0", states, dtype, "normal") if d.flag() or "nan" in d.arrays["x"] else None
+    c0 = d.data("c0", states, dtype, "normal") if cell == "lstm" and d.flag() else None
+    given = f"x, w, rnn, {h0}, {c0}, lengths={d.pick(None, d.each(batch, 1, steps))}"
+    # Rounding to fewer bits moves a ReLU's input across 0, and its gradient jumps there.
+    if d.flag() or (cell == "relu" and dtype in HALVES):
+        return d.case(f"dnn.rnn({given})", "steps", scales=False, engines=())
+    d.data("dy", (steps, batch, directions * hidden), dtype, "normal")
+    call = f"dnn.rnn_backward(dy, dnn.rnn_training({given})[3])"
+    case = d.case(call, "steps", scales=False, engines=())
+    return replace(case, settings=case.settings | {"tf32": False}) if cell == "relu" else case
+
+
+SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwise, reduction]
+SMALL += [pooling, norm, lrn, random, indexing, remap, grid, ctc, recurrent]
+LARGE = [large_convolution, large_matmul, large_batch_norm]
+FAMILIES = {family.__name__: family for family in SMALL + LARGE}
+
+
+@st.composite
+def cases(draw, family):
+    return FAMILIES[family](Drawing(draw))
