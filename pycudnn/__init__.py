@@ -1,5 +1,6 @@
 """cuDNN for Python without a framework. Importing it loads no CUDA library."""
 
+from pycudnn import pickling as _pickling
 from pycudnn.buffer import DeviceBuffer
 from pycudnn.device import device_count
 from pycudnn.device.streams import Event, Stream
@@ -13,18 +14,20 @@ from pycudnn.errors import (
     OutOfMemoryError,
 )
 from pycudnn.handle import Cudnn, Usage
+from pycudnn.ops.activation.problem import ActivationDescriptor
+from pycudnn.ops.convolution.descriptor import ConvolutionDescriptor
 from pycudnn.ops.norm import Saved
+from pycudnn.ops.pooling.problem import PoolingDescriptor
 from pycudnn.ops.rnn import RnnSaved
-from pycudnn.problems.activation import ActivationDescriptor
-from pycudnn.problems.descriptors import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
-from pycudnn.problems.pooling import PoolingDescriptor
-from pycudnn.problems.rnn import RnnDescriptor, RnnWeights
-from pycudnn.problems.softmax import SoftmaxDescriptor
+from pycudnn.ops.rnn.problem import RnnDescriptor, RnnWeights
+from pycudnn.ops.softmax.problem import SoftmaxDescriptor
+from pycudnn.problems.descriptors import FilterDescriptor, TensorDescriptor
 from pycudnn.runner.choosing import Candidate
 from pycudnn.runner.graph import Graph
 from pycudnn.runner.prepare import PlanInfo
 
 __version__ = "0.1.0"
+_pickling.keep_old_paths()
 
 __all__ = [
     "ActivationDescriptor",

@@ -13,13 +13,13 @@ from pycudnn.device.base import Device
 from pycudnn.device.pool import Memory
 from pycudnn.device.protocols import CUDA, export_capsule, strided
 from pycudnn.device.view import View
+from pycudnn.engines import Settings
 from pycudnn.ops.base import Array
 from pycudnn.ops.copy import COPY_FROM, TO_HOST
 from pycudnn.problems import views
 from pycudnn.problems.dtypes import dtype_name, numpy_dtype, public_dtype
 from pycudnn.problems.messages import warn
 from pycudnn.problems.options import Ints, flag, integer, is_sequence, shape_option
-from pycudnn.problems.plan import Settings
 from pycudnn.problems.tensor import Shape, Tensor
 from pycudnn.runner.runner import Runner
 
@@ -119,9 +119,9 @@ class DeviceBuffer(View):
         return self._address
 
     def _runner(self) -> Runner:
-        """The runner that has the latest work on this memory, or else a spare one."""
-        home: Runner | None = self._open_memory().home
-        return home if home and (home.usable or home.forked) else _spare_runner(self._device)
+        """The runner that has the latest work on this memory, or else the device's fallback."""
+        last: Runner | None = self._open_memory().session
+        return last if last and (last.usable or last.forked) else _fallback_runner(self._device)
 
     def to_host(self, out: Array = None) -> NDArray[Any]:
         """A NumPy copy, with the same order of axes in memory. It waits for earlier work."""
@@ -141,7 +141,7 @@ class DeviceBuffer(View):
 
     def close(self) -> None:
         """Lets go of the memory, which is freed once no view, export or graph holds it."""
-        self._home = self._memory = None
+        self._session = self._memory = None
 
     def __enter__(self) -> Self:
         return self
@@ -151,12 +151,12 @@ class DeviceBuffer(View):
 
     def reshape(self, *shape: Ints) -> Self:
         """A view under another shape, in which one size may be -1."""
-        return self._twin(views.reshape(self._tensor, shape[0] if len(shape) == 1 else shape))
+        return self._view(views.reshape(self._tensor, shape[0] if len(shape) == 1 else shape))
 
     def transpose(self, *axes: Ints | None) -> Self:
         """A view with its axes permuted, or by default reversed."""
         order = axes[0] if len(axes) == 1 else axes or None
-        return self._twin(views.transpose(self._tensor, order))
+        return self._view(views.transpose(self._tensor, order))
 
     @property
     def T(self) -> Self:
@@ -165,11 +165,11 @@ class DeviceBuffer(View):
 
     def broadcast_to(self, shape: Ints) -> Self:
         """A view that repeats the buffer, as in NumPy. If it does repeat, it cannot be an `out`."""
-        return self._twin(views.broadcast(self._tensor, shape))
+        return self._view(views.broadcast(self._tensor, shape))
 
     def __getitem__(self, index: Any) -> Self:
         """A view by integers, slices, None and an ellipsis, as in NumPy."""
-        return self._twin(*views.index(self._tensor, index))
+        return self._view(*views.index(self._tensor, index))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -255,14 +255,14 @@ def _integers(name: str, value: Any) -> Shape:
     return tuple(integer(name, each) for each in value)
 
 
-_spares: dict[Device, Runner] = {}
-_spares_lock = threading.Lock()
+_fallback_runners: dict[Device, Runner] = {}
+_fallback_runners_lock = threading.Lock()
 
 
-def _spare_runner(device: Device) -> Runner:
+def _fallback_runner(device: Device) -> Runner:
     """Copies for the buffers that have no open handle, on the default stream."""
-    with _spares_lock:
-        if device not in _spares or not _spares[device].usable:
-            _spares[device] = Runner(open_device(device.name), Settings(), DeviceBuffer)
-            _spares[device].pool.limit = 0
-        return _spares[device]
+    with _fallback_runners_lock:
+        if device not in _fallback_runners or not _fallback_runners[device].usable:
+            _fallback_runners[device] = Runner(open_device(device.name), Settings(), DeviceBuffer)
+            _fallback_runners[device].pool.limit = 0
+        return _fallback_runners[device]

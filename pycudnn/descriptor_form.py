@@ -4,20 +4,21 @@ from typing import Any, overload
 
 from pycudnn.buffer import DeviceBuffer
 from pycudnn.ops import convolution
-from pycudnn.ops.activation import SOFTMAX, SOFTMAX_BACKWARD, ActivationOperations
+from pycudnn.ops.activation import ActivationOperations
+from pycudnn.ops.activation.problem import ActivationDescriptor
 from pycudnn.ops.base import Array
+from pycudnn.ops.convolution.descriptor import ConvolutionDescriptor
 from pycudnn.ops.pooling import POOL, POOL_BACKWARD
-from pycudnn.problems.activation import ActivationDescriptor
+from pycudnn.ops.pooling.problem import PoolingDescriptor
+from pycudnn.ops.softmax import SOFTMAX, SOFTMAX_BACKWARD
+from pycudnn.ops.softmax.problem import SoftmaxDescriptor
 from pycudnn.problems.descriptors import (
     ArrayDescriptor,
-    ConvolutionDescriptor,
     FilterDescriptor,
     TensorDescriptor,
     expect_descriptor,
 )
 from pycudnn.problems.options import Ints, flag
-from pycudnn.problems.pooling import PoolingDescriptor
-from pycudnn.problems.softmax import SoftmaxDescriptor
 from pycudnn.runner.operands import Described
 
 Layer = PoolingDescriptor | ActivationDescriptor | SoftmaxDescriptor

@@ -13,6 +13,7 @@ from pycudnn.device.cpu import CPU
 from pycudnn.device.host import array_at
 from pycudnn.device.pool import size_class
 from pycudnn.device.streams import StreamLike
+from pycudnn.engines import Settings
 from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
@@ -29,13 +30,15 @@ from pycudnn.ops.pooling import PoolingOperations
 from pycudnn.ops.reduction import ReductionOperations
 from pycudnn.ops.remap import RemapOperations
 from pycudnn.ops.rnn import RnnOperations
+from pycudnn.ops.softmax import SoftmaxOperations
+from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
 from pycudnn.problems.options import Ints, choice, flag, integer
-from pycudnn.problems.plan import Settings
 from pycudnn.problems.tensor import Layout, within_limits, within_memory
 from pycudnn.runner import choosing
 from pycudnn.runner.choosing import Candidate
+from pycudnn.runner.fingerprint import fingerprint
 from pycudnn.runner.graph import Graph
 from pycudnn.runner.prepare import PlanInfo
 from pycudnn.runner.runner import Runner
@@ -44,7 +47,7 @@ EngineName = Literal["auto", "graph", "classic", "kernel"]
 
 
 @dataclass(frozen=True)
-class Usage:
+class Usage(Pickled):
     """What a handle keeps for later. `Cudnn.clear` drops all of it.
 
     Attributes:
@@ -79,6 +82,7 @@ class Cudnn(
     ReductionOperations,
     RemapOperations,
     RnnOperations,
+    SoftmaxOperations,
 ):
     """A handle: one device, one stream at a time, a memory pool and a plan cache.
 
@@ -180,7 +184,8 @@ class Cudnn(
 
     def set_stream(self, stream: StreamLike) -> None:
         """Moves later work to another stream, where it waits for the work so far."""
-        self._runner.set_stream(stream)
+        with self._runner.lock:
+            self._runner.set_stream(stream, recording=bool(self._runner.recording))
 
     def synchronize(self) -> None:
         """Waits for the work on the handle's stream."""
@@ -236,7 +241,7 @@ class Cudnn(
         with runner.selected():
             runner.target.pins[candidate._problem] = candidate.engine, candidate.route
             for key, call in list(runner.plans.items()):
-                if choosing.fingerprint(call.op, call.problem, runner.target) == candidate._problem:
+                if fingerprint(call.op, call.problem, runner.target.settings) == candidate._problem:
                     del runner.plans[key]
 
     def usage(self) -> Usage:
@@ -247,8 +252,8 @@ class Cudnn(
                 len(runner.plans),
                 runner.pool.free_bytes,
                 runner.pinned_bytes,
-                runner.recycler.free_bytes,
-                len(runner.loans),
+                runner.host_pool.free_bytes,
+                len(runner.borrowed),
             )
 
     def clear(self) -> None:

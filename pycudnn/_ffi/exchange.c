@@ -35,7 +35,7 @@ typedef struct dl_table {
     int (*current_stream)(int32_t device_type, int32_t device_id, void **out);
 } dl_table;
 
-enum { DL_CPU = 1, DL_CUDA = 2, MOST_AXES = 64 };
+enum { DL_CPU = 1, DL_CUDA = 2, MAX_AXES = 64 };
 static const char LEGACY[] = "dltensor", VERSIONED[] = "dltensor_versioned";
 
 /* A capsule that still has its first name owns its tensor. A deleter may run Python code, and a
@@ -74,10 +74,10 @@ static int has_memory(const dl_tensor *t, uintptr_t address)
 
 static PyObject *describe(const dl_tensor *t, int64_t flags, PyObject *stream, PyObject *owner)
 {
-    if (t->rank < 0 || t->rank > MOST_AXES || (t->rank && !t->shape))
+    if (t->rank < 0 || t->rank > MAX_AXES || (t->rank && !t->shape))
         return PyErr_Format(PyExc_ValueError, "its DLPack tensor has rank %d", (int)t->rank);
     uintptr_t address = (uintptr_t)t->data + t->byte_offset;
-    int64_t fields[8 + 2 * MOST_AXES];
+    int64_t fields[8 + 2 * MAX_AXES];
     int64_t place = has_memory(t, address) ? (int64_t)(address % 16) : -1;
     int64_t head[] = {t->device_type, t->device_id, t->code, t->bits,
                       t->lanes,       flags,        place,   t->rank};
@@ -157,7 +157,7 @@ static PyObject *exchange(PyObject *self, PyObject *const *arguments, Py_ssize_t
     return result;
 }
 
-/* glance_interface(array): the same four things from a __cuda_array_interface__.
+/* read_interface_fast(array): the same four things from a __cuda_array_interface__.
    Anything unusual gives None, and is left to Python. */
 enum { INTERFACE, DATA, SHAPE, STRIDES, TYPESTR, STREAM, MASK, WORDS };
 static PyObject *words[WORDS];
@@ -185,7 +185,7 @@ static PyObject *interface_signature(PyObject **of, int64_t place)
     return PyBytes_FromStringAndSize((const char *)fields, count * sizeof *fields + 1);
 }
 
-static PyObject *glance_interface(PyObject *self, PyObject *array)
+static PyObject *read_interface_fast(PyObject *self, PyObject *array)
 {
     PyObject *interface = PyObject_GetAttr(array, words[INTERFACE]), *result = NULL, *of[WORDS];
     if (interface && PyDict_CheckExact(interface)) {
@@ -225,9 +225,9 @@ typedef struct {
     } managed;
     PyObject *owner;
     int64_t extents[];
-} offer;
+} exported_tensor;
 
-static void withdraw(offer *made)
+static void delete_export(exported_tensor *made)
 {
     if (Py_IsInitialized()) {
         PyGILState_STATE gil = PyGILState_Ensure();
@@ -237,8 +237,8 @@ static void withdraw(offer *made)
     free(made);
 }
 
-static void withdraw_legacy(dl_legacy *managed) { withdraw((offer *)managed); }
-static void withdraw_versioned(dl_versioned *managed) { withdraw((offer *)managed); }
+static void delete_export_legacy(dl_legacy *managed) { delete_export((exported_tensor *)managed); }
+static void delete_export_versioned(dl_versioned *managed) { delete_export((exported_tensor *)managed); }
 
 /* produce(address, device type, device, type code, bits, extents, owner, versioned): a capsule.
    `extents` is the shape and then the strides, as int64. */
@@ -252,7 +252,7 @@ static PyObject *produce(PyObject *self, PyObject *arguments)
                           &t.bits, &extents, &owner, &versioned))
         return NULL;
     Py_ssize_t bytes = PyBytes_Size(extents);
-    offer *made = malloc(sizeof *made + bytes);
+    exported_tensor *made = malloc(sizeof *made + bytes);
     if (!made)
         return PyErr_NoMemory();
     memcpy(made->extents, PyBytes_AsString(extents), bytes);
@@ -261,13 +261,13 @@ static PyObject *produce(PyObject *self, PyObject *arguments)
     t.shape = made->extents;
     t.strides = made->extents + t.rank;
     if (versioned)
-        made->managed.versioned = (dl_versioned){1, 0, made, withdraw_versioned, 0, t};
+        made->managed.versioned = (dl_versioned){1, 0, made, delete_export_versioned, 0, t};
     else
-        made->managed.legacy = (dl_legacy){t, made, withdraw_legacy};
+        made->managed.legacy = (dl_legacy){t, made, delete_export_legacy};
     made->owner = Py_NewRef(owner);
     PyObject *capsule = PyCapsule_New(made, versioned ? VERSIONED : LEGACY, destroy_capsule);
     if (!capsule)
-        withdraw(made);
+        delete_export(made);
     return capsule;
 }
 
@@ -288,7 +288,7 @@ static PyMethodDef functions[] = {
     {"consume", consume, METH_O, NULL},
     {"find_table", find_table, METH_O, NULL},
     {"exchange", (PyCFunction)(void (*)(void))exchange, METH_FASTCALL, NULL},
-    {"glance_interface", glance_interface, METH_O, NULL},
+    {"read_interface_fast", read_interface_fast, METH_O, NULL},
     {"produce", produce, METH_VARARGS, NULL},
     {"address_of", address_of, METH_O, NULL},
     {NULL, NULL, 0, NULL},

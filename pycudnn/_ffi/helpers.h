@@ -8,7 +8,7 @@ int pc_bind(uintptr_t library, const char *name);
 int pc_is_mapped(uintptr_t address, size_t bytes);
 
 /* launch.c */
-enum { PC_SWITCHED = 1, PC_CAPTURING = 2, PC_SLOTS = 12, PC_SCALARS = 8 };
+enum { PC_SWITCHED = 1, PC_CAPTURING = 2, PC_KEPT_PACKS = 16 };
 
 typedef struct {
     uintptr_t context;
@@ -16,15 +16,23 @@ typedef struct {
     uintptr_t cudnn;
 } pc_queue;
 
+/* Where a launch finds an address or a scalar: at a position in the call's lists, or here. */
+enum { PC_ADDRESS = 0, PC_SCALAR = 1, PC_CONSTANT = 2 };
+typedef struct {
+    int kind, position;
+    int64_t offset;
+    double constant;
+} pc_argument;
+
 typedef struct {
     pc_queue *queue;
     uintptr_t plan;
-    int count;
-    int64_t slots[12]; /* Where each tensor's address is. Its unique id is the slot plus 1. */
-    int workspace_slot;
-    /* The latest variant packs, and the addresses in each, with the workspace's last. */
-    uintptr_t packs[16];
-    uintptr_t addresses[16][13];
+    int count;              /* Of the arguments: the graph's tensors, and then the workspace. */
+    pc_argument *arguments;
+    int64_t *ids;           /* Each tensor's unique id. */
+    float *values;          /* Where cuDNN reads each tensor that is passed by value. */
+    uintptr_t *addresses;   /* For each of the latest variant packs, its `count` addresses. */
+    uintptr_t packs[PC_KEPT_PACKS];
     int next_pack;
 } pc_graph_plan;
 
@@ -34,6 +42,8 @@ typedef struct {
     unsigned grid[2];
     unsigned threads;
     int64_t *geometry;
+    int count;
+    pc_argument *arguments; /* The fields of its struct Call. */
 } pc_kernel;
 
 typedef struct {

@@ -56,23 +56,44 @@ size_t pc_free_memory(void)
     return cuMemGetInfo_v2 && !cuMemGetInfo_v2(&free_bytes, &total) ? free_bytes : SIZE_MAX;
 }
 
+typedef union {
+    uintptr_t address;
+    double scalar;
+} word;
+
+/* Reads each argument from the call's list of pointers or tuple of scalars. It touches only those
+   that it needs, where cffi would convert them all. Returns nonzero with a Python error set. */
+static int read_arguments(const pc_argument *argument, int count, PyObject *const *call, word *words)
+{
+    for (int i = 0; i < count; i++, argument++) {
+        PyObject *number;
+        if (argument->kind == PC_CONSTANT)
+            words[i].scalar = argument->constant;
+        else if (argument->kind == PC_SCALAR && (number = PyTuple_GetItem(call[1], argument->position)))
+            words[i].scalar = PyFloat_AsDouble(number);
+        else if (argument->kind == PC_ADDRESS && (number = PyList_GetItem(call[0], argument->position)))
+            words[i].address = PyLong_AsUnsignedLongMask(number) + argument->offset;
+        else
+            break;
+    }
+    return PyErr_Occurred() != NULL;
+}
+
 static int make_pack(const pc_graph_plan *plan, const uintptr_t *addresses, uintptr_t *made)
 {
-    int64_t ids[PC_SLOTS];
-    for (int i = 0; i < plan->count; i++)
-        ids[i] = plan->slots[i] + 1;
+    const int tensors = plan->count - 1;
     uintptr_t pack;
     int status = cudnnBackendCreateDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, &pack);
     if (status)
         return status;
     status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64,
-                                      plan->count, ids);
+                                      tensors, plan->ids);
     if (!status)
         status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
-                                          CUDNN_TYPE_VOID_PTR, plan->count, addresses);
+                                          CUDNN_TYPE_VOID_PTR, tensors, addresses);
     if (!status)
         status = cudnnBackendSetAttribute(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE,
-                                          CUDNN_TYPE_VOID_PTR, 1, addresses + plan->count);
+                                          CUDNN_TYPE_VOID_PTR, 1, addresses + tensors);
     if (!status)
         status = cudnnBackendFinalize(pack);
     if (status)
@@ -82,15 +103,13 @@ static int make_pack(const pc_graph_plan *plan, const uintptr_t *addresses, uint
     return status;
 }
 
-enum { KEPT_PACKS = sizeof ((pc_graph_plan *)0)->packs / sizeof(uintptr_t) };
-
 /* Pools hand out the same addresses again and again, so the latest packs are kept. */
 static int execute_on(pc_graph_plan *plan, const uintptr_t *addresses)
 {
     uintptr_t pack = 0;
-    size_t bytes = (plan->count + 1) * sizeof *addresses;
-    for (int i = 0; !pack && i < KEPT_PACKS; i++)
-        if (!memcmp(plan->addresses[i], addresses, bytes))
+    size_t bytes = plan->count * sizeof *addresses;
+    for (int i = 0; !pack && i < PC_KEPT_PACKS; i++)
+        if (!memcmp(plan->addresses + i * plan->count, addresses, bytes))
             pack = plan->packs[i];
     if (!pack) {
         int status = make_pack(plan, addresses, &pack), place = plan->next_pack;
@@ -99,27 +118,26 @@ static int execute_on(pc_graph_plan *plan, const uintptr_t *addresses)
         if (plan->packs[place])
             cudnnBackendDestroyDescriptor(plan->packs[place]);
         plan->packs[place] = pack;
-        memcpy(plan->addresses[place], addresses, bytes);
-        plan->next_pack = (place + 1) % KEPT_PACKS;
+        memcpy(plan->addresses + place * plan->count, addresses, bytes);
+        plan->next_pack = (place + 1) % PC_KEPT_PACKS;
     }
     return cudnnBackendExecute(plan->queue->cudnn, plan->plan, pack);
 }
 
-/* execute(address of a pc_graph_plan, list of pointers): cuDNN's status. It reads only the pointers
-   that it needs, where cffi would convert the whole list. */
+/* execute(address of a pc_graph_plan, list of pointers, tuple of scalars): cuDNN's status. */
 static PyObject *execute(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
 {
     pc_graph_plan *plan = PyLong_AsVoidPtr(arguments[0]);
-    uintptr_t addresses[PC_SLOTS + 1];
-    for (int i = 0; i <= plan->count; i++) {
-        int slot = i < plan->count ? plan->slots[i] : plan->workspace_slot;
-        PyObject *number = PyList_GetItem(arguments[1], slot);
-        if (!number)
-            return NULL;
-        addresses[i] = PyLong_AsUnsignedLongMask(number);
-    }
-    if (PyErr_Occurred())
+    word words[plan->count];
+    uintptr_t addresses[plan->count];
+    if (read_arguments(plan->arguments, plan->count, arguments + 1, words))
         return NULL;
+    for (int i = 0; i < plan->count; i++) {
+        const int by_value = plan->arguments[i].kind != PC_ADDRESS;
+        if (by_value)
+            plan->values[i] = words[i].scalar;
+        addresses[i] = by_value ? (uintptr_t)(plan->values + i) : words[i].address;
+    }
     int status;
     Py_BEGIN_ALLOW_THREADS
     status = execute_on(plan, addresses);
@@ -129,29 +147,19 @@ static PyObject *execute(PyObject *self, PyObject *const *arguments, Py_ssize_t 
 
 void pc_destroy_packs(pc_graph_plan *plan)
 {
-    for (int i = 0; i < KEPT_PACKS && plan->packs[i]; i++)
+    for (int i = 0; i < PC_KEPT_PACKS && plan->packs[i]; i++)
         cudnnBackendDestroyDescriptor(plan->packs[i]);
 }
 
 /* launch(address of a pc_kernel, list of pointers, tuple of scalars): the driver's status.
-   Every kernel takes (Call, Geometry). Call is declared again in engines/kernel/common.cu. */
+   Every kernel takes (Call, Geometry). */
 static PyObject *launch(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
 {
-    struct {
-        uintptr_t pointers[PC_SLOTS];
-        double scalars[PC_SCALARS];
-    } call = {{0}, {0}};
     const pc_kernel *kernel = PyLong_AsVoidPtr(arguments[0]);
-    Py_ssize_t pointers = PyList_Size(arguments[1]), scalars = PyTuple_Size(arguments[2]);
-    if (pointers > PC_SLOTS || scalars > PC_SCALARS)
-        return PyLong_FromLong(1); /* The driver's "invalid value". */
-    for (int i = 0; i < pointers; i++)
-        call.pointers[i] = PyLong_AsUnsignedLongMask(PyList_GetItem(arguments[1], i));
-    for (int i = 0; i < scalars; i++)
-        call.scalars[i] = PyFloat_AsDouble(PyTuple_GetItem(arguments[2], i));
-    if (PyErr_Occurred())
+    word call[kernel->count];
+    if (read_arguments(kernel->arguments, kernel->count, arguments + 1, call))
         return NULL;
-    void *parameters[] = {&call, kernel->geometry};
+    void *parameters[] = {call, kernel->geometry};
     int status;
     Py_BEGIN_ALLOW_THREADS
     status = cuLaunchKernel(kernel->function, kernel->grid[0], kernel->grid[1], 1, kernel->threads,

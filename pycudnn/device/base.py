@@ -1,12 +1,14 @@
 """The interface that the cpu and a GPU share. Streams, events and addresses are integers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 from pycudnn._ffi import lib
 from pycudnn._ffi.owner import Owned
-from pycudnn.problems.plan import Launch
+
+Launch = Callable[[list[int], tuple[float, ...]], None]
+"""Queues a plan's work. It takes the addresses and the scalars of one call."""
 
 CAPTURING: int = lib.PC_CAPTURING
 """The flag in `Queue.enter`'s result that says that launches are being recorded."""
@@ -27,9 +29,6 @@ class Device(ABC):
 
     def __str__(self) -> str:
         return describe(self.name)
-
-    @abstractmethod
-    def open_queue(self) -> "Queue": ...
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Owned:
@@ -129,9 +128,9 @@ class Queue(ABC):
     @abstractmethod
     def begin_capture(self) -> None: ...
 
-    @abstractmethod
-    def record(self, launch: Launch, pointers: list[int], scalars: Sequence[float]) -> None:
+    def record(self, launch: Launch, pointers: list[int], scalars: tuple[float, ...]) -> None:
         """Adds a launch to the capture under way."""
+        launch(pointers, scalars)
 
     @abstractmethod
     def end_capture(self, needs: object) -> Callable[[], None]:

@@ -2,15 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from pycudnn._ffi import ffi, native
 from pycudnn._ffi.owner import Owned
-from pycudnn.device.base import CAPTURING, Device, Queue
+from pycudnn.device.base import CAPTURING, Device, Launch, Queue
 from pycudnn.errors import OutOfMemoryError
-from pycudnn.problems.plan import Launch
 
 
 class Cpu(Device):
@@ -18,9 +17,6 @@ class Cpu(Device):
     engines = ("reference",)
     total_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
     dlpack = (1, 0)
-
-    def open_queue(self) -> Queue:
-        return CpuQueue(self)
 
     def allocate(self, nbytes: int) -> Owned:
         try:
@@ -67,7 +63,7 @@ class Cpu(Device):
 class CpuQueue(Queue):
     def __init__(self, device: Device) -> None:
         super().__init__(device)
-        self._recorded: list[tuple[Launch, list[int], Sequence[float]]] = []
+        self._recorded: list[tuple[Launch, list[int], tuple[float, ...]]] = []
         self._state = 0
         self.enter = lambda: self._state
         self.leave = lambda state: None
@@ -88,7 +84,7 @@ class CpuQueue(Queue):
     def begin_capture(self) -> None:
         self._state = CAPTURING
 
-    def record(self, launch: Launch, pointers: list[int], scalars: Sequence[float]) -> None:
+    def record(self, launch: Launch, pointers: list[int], scalars: tuple[float, ...]) -> None:
         self._recorded.append((launch, pointers, scalars))
 
     def end_capture(self, needs: object) -> Callable[[], None]:

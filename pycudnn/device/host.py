@@ -39,18 +39,18 @@ def array_at(
     return untyped_array(address, tensor, owner, writable).view(numpy_dtype(tensor.dtype))
 
 
-class _Lease:
+class _PooledMemory:
     """The memory under a result. It goes back once the result and all its views have gone."""
 
-    def __init__(self, recycler: "Recycler", memory: NDArray[np.uint8]) -> None:
-        self._recycler = recycler
+    def __init__(self, host_pool: "HostPool", memory: NDArray[np.uint8]) -> None:
+        self._host_pool = host_pool
         self._memory = memory
 
     def __del__(self) -> None:
-        self._recycler._take_back(self._memory)
+        self._host_pool._take_back(self._memory)
 
 
-class Recycler:
+class HostPool:
     """Makes host results. Filling fresh pages costs more than the transfer, so large results
     reuse the memory of dropped ones."""
 
@@ -58,11 +58,11 @@ class Recycler:
 
     def __init__(self, limit: int = 2**30) -> None:
         self.limit = limit
-        self._spare: deque[NDArray[np.uint8]] = deque(maxlen=64)
+        self._free: deque[NDArray[np.uint8]] = deque(maxlen=64)
 
     @property
     def free_bytes(self) -> int:
-        return sum(memory.size for memory in self._spare.copy())
+        return sum(memory.size for memory in self._free.copy())
 
     def empty(self, tensor: Tensor) -> NDArray[Any]:
         """An ordinary writable array with the layout of a dense tensor."""
@@ -70,30 +70,30 @@ class Recycler:
         if not self.SMALLEST <= tensor.nbytes <= self.limit:
             return np.ndarray(tensor.shape, dtype, strides=tensor.byte_strides)
         memory = self._take(size_class(tensor.nbytes))
-        return array_at(native.address_of(memory), tensor, _Lease(self, memory))
+        return array_at(native.address_of(memory), tensor, _PooledMemory(self, memory))
 
     # Finalisers call _take_back at any moment, so both methods use only a deque's atomic steps.
     def _take(self, size: int) -> NDArray[np.uint8]:
         try:
-            for _ in range(len(self._spare)):
-                memory = self._spare.pop()
+            for _ in range(len(self._free)):
+                memory = self._free.pop()
                 if memory.size == size:
                     return memory
-                self._spare.appendleft(memory)
+                self._free.appendleft(memory)
         except IndexError:
             pass
         return np.empty(size, np.uint8)
 
     def _take_back(self, memory: NDArray[np.uint8]) -> None:
-        self._spare.append(memory)
+        self._free.append(memory)
         try:
             while self.free_bytes > self.limit:
-                self._spare.popleft()
+                self._free.popleft()
         except IndexError:
             pass
 
     def clear(self) -> None:
-        self._spare.clear()
+        self._free.clear()
 
     def close(self) -> None:
         self.limit = 0

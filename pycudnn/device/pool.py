@@ -24,15 +24,15 @@ class Memory:
     """What the views of one stretch of device memory share.
 
     Attributes:
-        home: the runner whose stream holds the latest work on it, if any.
+        session: that of the handle whose stream holds the latest work on it, if any.
     """
 
-    __slots__ = ("home", "owner")
-    home: Any
+    __slots__ = ("owner", "session")
+    session: Any
 
     def __init__(self, owner: object) -> None:
         self.owner = owner
-        self.home = None
+        self.session = None
 
     def mark_exported(self) -> None:
         """Notes that streams of which we know nothing may be using the memory."""
@@ -43,7 +43,7 @@ class Block(Memory):
 
     __slots__ = ("_exported", "_pool", "address", "size")
 
-    def __init__(self, pool: "Pool", size: int, home: object = None) -> None:
+    def __init__(self, pool: "Pool", size: int, session: object = None) -> None:
         """`size` must come from `size_class`."""
         try:
             owner = pool._free[size].pop()
@@ -52,7 +52,7 @@ class Block(Memory):
         self.owner = owner
         self.address = owner.value
         self.size = size
-        self.home = home
+        self.session = session
         self._exported = False
         self._pool = pool
 

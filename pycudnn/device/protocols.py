@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycudnn._ffi import lib, native
-from pycudnn.problems.dtypes import ITEMSIZE, dtype_name
+from pycudnn.problems.dtypes import DTYPES, dtype_name
 from pycudnn.problems.options import shape_option
 from pycudnn.problems.tensor import ALIGNED, Shape, Tensor, within_limits
 
 _CPU, CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
-_FAMILIES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
-_CODES = {name: (_FAMILIES[name.rstrip("0123456789")], 8 * n) for name, n in ITEMSIZE.items()}
+_CODES = {name: (dtype.dlpack, 8 * dtype.itemsize) for name, dtype in DTYPES.items()}
 _NAMES = {code: name for name, code in _CODES.items()}
 
 
@@ -42,7 +41,7 @@ Reader = Callable[[Any, int], Reading]
 
 def strided(shape: Shape, byte_strides: Shape | None, dtype: str, address: int) -> Tensor:
     """The tensor that device memory with these strides holds."""
-    size = ITEMSIZE[dtype]
+    size = DTYPES[dtype].itemsize
     strides = Tensor.dense(shape, dtype).strides
     if byte_strides is not None:
         if len(byte_strides) != len(shape):
@@ -154,18 +153,18 @@ def _holding_storage(read: Reader, array: Any, stream: int) -> Reading:
     return address, form, producer, (owner, array.untyped_storage())
 
 
-GLANCES: dict[type, Callable[[Any], tuple[int, Hashable, int | None, object] | None]] = {}
-"""For the types that have been read before, a quick look that checks nothing.
+FAST_READERS: dict[type, Callable[[Any], tuple[int, Hashable, int | None, object] | None]] = {}
+"""For the types that have been read before, a reader for the hot path, which checks nothing.
 
 It gives the address, a signature, the producer's stream and an owner; or None if in doubt. Arrays
 with one signature would pass the same checks.
 """
 
 
-def _glance_table(table: int, negatable: bool, has_storage: bool) -> Callable[[Any], Any]:
+def _fast_table_reader(table: int, negatable: bool, has_storage: bool) -> Callable[[Any], Any]:
     exchange = native.exchange
 
-    def glance(array: Any) -> Any:
+    def read(array: Any) -> Any:
         try:
             if negatable and array.is_neg():
                 return None
@@ -174,7 +173,7 @@ def _glance_table(table: int, negatable: bool, has_storage: bool) -> Callable[[A
         except Exception:  # The full reading will say what is wrong.
             return None
 
-    return glance
+    return read
 
 
 def choose_reader(array: object) -> tuple[Reader | None, bool]:
@@ -190,11 +189,11 @@ def choose_reader(array: object) -> tuple[Reader | None, bool]:
     interface = {} if table else _interface(array)
     if table:
         read = partial(_read_table, table)
-        GLANCES[kind] = _glance_table(table, negatable, has_storage)
+        FAST_READERS[kind] = _fast_table_reader(table, negatable, has_storage)
     elif "stream" in interface:
         read = _read_interface
         if not (negatable or has_storage):
-            GLANCES[kind] = native.glance_interface
+            FAST_READERS[kind] = native.read_interface_fast
     elif hasattr(array, "__dlpack__"):
         read = _read_dlpack
     elif interface:

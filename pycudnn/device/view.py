@@ -14,37 +14,37 @@ class View:
 
     Attributes:
         _memory: None once closed.
-        _home: the runner from whose pool the memory came, which may use it with no further
+        _session: the session from whose pool the memory came, which may use it with no further
             checks or ordering. None for borrowed memory, and once closed.
     """
 
-    __slots__ = ("__weakref__", "_address", "_device", "_home", "_key", "_memory", "_tensor")
+    __slots__ = ("__weakref__", "_address", "_device", "_key", "_memory", "_session", "_tensor")
     _address: int
     _device: Device
-    _home: object
+    _session: object
     _key: str
     _memory: Memory | None
     _tensor: Tensor
 
     def _fill(
-        self, address: int, tensor: Tensor, memory: Memory, device: Device, home: object
+        self, address: int, tensor: Tensor, memory: Memory, device: Device, session: object
     ) -> None:
         self._address = address
         self._tensor = tensor
         self._key = tensor.key
         self._memory = memory
         self._device = device
-        self._home = home
+        self._session = session
 
     def _open_memory(self, name: str = "the buffer") -> Memory:
         if self._memory is None:
             raise ValueError(f"{name} is closed")
         return self._memory
 
-    def _twin(self, tensor: Tensor | None = None, offset: int = 0) -> Self:
+    def _view(self, tensor: Tensor | None = None, offset: int = 0) -> Self:
         """Another view of the same memory."""
         view = object.__new__(type(self))
         address = self._address + offset
         tensor = replace(tensor or self._tensor, alignment=gcd(address, ALIGNED))
-        view._fill(address, tensor, self._open_memory(), self._device, self._home)
+        view._fill(address, tensor, self._open_memory(), self._device, self._session)
         return view

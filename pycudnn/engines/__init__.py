@@ -1,46 +1,18 @@
-"""The ways to run a problem. Each engine answers with a plan, a request, or a refusal."""
+"""The frame of the four ways to run a problem. Each family's own part of them is in ops/."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from pycudnn.engines.answers import Answer, Choice, Choices, Engine, Refusal, Rewrite, Split
+from pycudnn.engines.plan import Plan
+from pycudnn.engines.target import Settings, Target
 
-from pycudnn._ffi import loader
-from pycudnn.device.base import Queue
-from pycudnn.device.cuda.queue import GpuQueue
-from pycudnn.problems.plan import Answer, Problem, Route, Settings
-
-
-@dataclass(frozen=True)
-class Target:
-    """What a plan is made for.
-
-    Attributes:
-        profile: a GPU described in cuDNN's JSON, to plan for in place of the queue's own.
-        pins: by the fingerprint of a problem, the engine and route that the user chose.
-        failed: the fingerprints of problems for which a library has failed while planning.
-        warned: the falls to a slow plan of which the user has been warned.
-    """
-
-    queue: Queue
-    settings: Settings
-    profile: bytes | None = None
-    pins: dict[str, tuple[str, Route]] = field(default_factory=dict)
-    failed: set[str] = field(default_factory=set)
-    warned: set[tuple[str, ...]] = field(default_factory=set)
-
-    @property
-    def gpu_queue(self) -> GpuQueue:
-        assert isinstance(self.queue, GpuQueue)
-        return self.queue
-
-    @property
-    def platform(self) -> tuple[object, ...]:
-        """All that a result on disk depends on, besides its problem."""
-        gpu = self.gpu_queue.gpu
-        libraries = loader.cudnn().version, loader.cuda_major()
-        return (
-            self.profile or (gpu.model, gpu.multiprocessors, loader.driver().version)
-        ), libraries
-
-
-Engine = Callable[[Problem[Any], Target], Answer]
+__all__ = [
+    "Answer",
+    "Choice",
+    "Choices",
+    "Engine",
+    "Plan",
+    "Refusal",
+    "Rewrite",
+    "Settings",
+    "Split",
+    "Target",
+]

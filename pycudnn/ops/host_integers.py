@@ -11,7 +11,7 @@ from pycudnn.runner.operands import host_array
 
 _DLPACK_HOSTS = (1, 3)
 """Plain and pinned memory."""
-_MOST = 2**24
+_MAX_ENTRIES = 2**24
 """Each is looked at in Python, and a range or a broadcast array can be of any length."""
 
 
@@ -24,7 +24,7 @@ def on_device(value: Any) -> bool:
 def host_integers(name: str, value: Any, rank: int = 1) -> NDArray[Any]:
     if on_device(value):
         raise TypeError(f"{name} is on a device, but must be integers on the host")
-    if isinstance(value, range) and value[_MOST:]:
+    if isinstance(value, range) and value[_MAX_ENTRIES:]:
         raise ValueError(f"{name} is {brief(value)}, which is longer than the limit of 2**24")
     try:
         listed = isinstance(value, list | tuple | range)
@@ -33,7 +33,7 @@ def host_integers(name: str, value: Any, rank: int = 1) -> NDArray[Any]:
         raise TypeError(
             f"{name} must be a list or an array of integers, with no mask, not {brief(value)}"
         ) from None
-    if max(array.size, *array.shape, 0) > _MOST:
+    if max(array.size, *array.shape, 0) > _MAX_ENTRIES:
         raise ValueError(f"{name} is {array.shape}, which is more than the limit of 2**24")
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{name} is {array.dtype}, but must be integers")

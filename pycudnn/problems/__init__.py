@@ -1,1 +1,1 @@
-"""What is to be computed, with no memory attached: shapes, dtypes, options and plans."""
+"""What is to be computed, with no memory attached: tensors, dtypes, options and problems."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pycudnn.problems.dtypes import dtype_name
 from pycudnn.problems.options import layout_option, shape_option
-from pycudnn.problems.plan import Problem
+from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
 
 
@@ -15,11 +15,15 @@ class Copy:
     fill: float = 0.0
 
 
+def copy_problem(x: Tensor | None, out: Tensor, fill: float = 0.0) -> Problem[Copy]:
+    return Problem({"x": x}, {"out": out}, Copy(fill))
+
+
 def check_copy(x: Tensor, dtype: object, layout: object) -> Problem[Copy]:
     name = x.dtype if dtype is None else dtype_name(dtype)
     if layout is None:
-        return Problem((x,), (x.packed(name),), Copy())
-    return Problem((x,), (Tensor.laid_out(x.shape, name, layout_option(layout)),), Copy())
+        return copy_problem(x, x.packed(name))
+    return copy_problem(x, Tensor.laid_out(x.shape, name, layout_option(layout)))
 
 
 def new_tensor(shape: object, dtype: object, layout: object) -> Tensor:
@@ -29,7 +33,7 @@ def new_tensor(shape: object, dtype: object, layout: object) -> Tensor:
 
 def is_verbatim(problem: Problem[object]) -> bool:
     """Whether the problem only moves one unbroken run of bytes."""
-    if not isinstance(problem.params, Copy) or problem != problem.plain():
+    if not isinstance(problem.params, Copy) or not problem.is_plain:
         return False
-    x, y = problem.inputs[0], problem.output
+    x, y = problem.inputs["x"], problem.output
     return x is not None and x.dtype == y.dtype and x.places_like(y) and y.is_dense

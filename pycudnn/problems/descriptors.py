@@ -1,14 +1,13 @@
-"""Descriptors: immutable, hashable, picklable values that are checked when they are made."""
+"""Descriptors of arrays: immutable, hashable, picklable values, checked when they are made."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
-from pycudnn.problems import convolution
-from pycudnn.problems.convolution import ConvolutionMode
+from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import new_tensor
-from pycudnn.problems.dtypes import ITEMSIZE, dtype_name, public_dtype
+from pycudnn.problems.dtypes import DTYPES, dtype_name, public_dtype
 from pycudnn.problems.messages import naming
-from pycudnn.problems.options import Ints, Padding, Pairs, expect_one_rank, shape_option
+from pycudnn.problems.options import Ints, shape_option
 from pycudnn.problems.tensor import Layout, Shape, Tensor, within_limits
 
 
@@ -18,14 +17,14 @@ def _tensor_like(array: Any) -> Tensor:
         raise TypeError(f"expected an array with a shape and a dtype, not {type(array).__name__}")
     shape, dtype = shape_option("shape", array.shape), dtype_name(array.dtype)
     if isinstance(strides := getattr(array, "strides", None), tuple):
-        return Tensor(shape, tuple(step // ITEMSIZE[dtype] for step in strides), dtype)
+        return Tensor(shape, tuple(step // DTYPES[dtype].itemsize for step in strides), dtype)
     if callable(stride := getattr(array, "stride", None)):
         return Tensor(shape, tuple(stride()), dtype)
     return Tensor.dense(shape, dtype)
 
 
 @dataclass(frozen=True, repr=False)
-class ArrayDescriptor:
+class ArrayDescriptor(Pickled):
     """What tensor and filter descriptors share."""
 
     _tensor: Tensor
@@ -54,6 +53,16 @@ class ArrayDescriptor:
     def nbytes(self) -> int:
         """The bytes that raw memory must have under this descriptor."""
         return self._tensor.extent[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        tensor = state.pop("_tensor")
+        return state | {"array": (tensor.shape, tensor.strides, tensor.dtype)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        old = state.pop("_tensor", None)  # From release 2cc15d7.
+        fields = (old.shape, old.strides, old.dtype) if old else state.pop("array")
+        super().__setstate__(state | {"_tensor": Tensor(*fields)})
 
     def __repr__(self) -> str:
         placing = f"element_strides={self.element_strides}"
@@ -117,43 +126,3 @@ def expect_descriptor(name: str, descriptor: object) -> Tensor:
         kind = "FilterDescriptor" if name in ("w_desc", "dw_desc") else "TensorDescriptor"
         raise TypeError(f"{name} must be a {kind}, not {type(descriptor).__name__}")
     return descriptor._tensor
-
-
-@dataclass(frozen=True, init=False)
-class ConvolutionDescriptor:
-    """The options of a convolution, as `Cudnn.conv` takes them.
-
-    >>> from pycudnn import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
-    >>> x = TensorDescriptor((8, 3, 32, 32), "float32")
-    >>> w = FilterDescriptor((16, 3, 3, 3), "float32")
-    >>> ConvolutionDescriptor(stride=2, padding=1).output(x, w).shape
-    (8, 16, 16, 16)
-    """
-
-    stride: int | Shape
-    padding: int | str | Pairs
-    dilation: int | Shape
-    groups: int
-    mode: ConvolutionMode
-    _options: tuple[Any, ...] = field(repr=False, compare=False)
-
-    def __init__(
-        self,
-        *,
-        stride: Ints = 1,
-        padding: Padding = 0,
-        dilation: Ints = 1,
-        groups: int = 1,
-        mode: ConvolutionMode = "cross_correlation",
-    ) -> None:
-        options = convolution.Options.check(stride, padding, dilation, groups, mode)
-        expect_one_rank(options._asdict())
-        vars(self).update(options._asdict(), _options=(*options, None))
-
-    def output(self, x_desc: TensorDescriptor, w_desc: FilterDescriptor) -> TensorDescriptor:
-        """Describes the result of `Forward`, which follows the layout of x."""
-        x, w = expect_descriptor("x_desc", x_desc), expect_descriptor("w_desc", w_desc)
-        with naming("output"):
-            problem = convolution.check_forward(x, w, None, None, *self._options, None)
-            y = problem.output.reshaped(problem.shown_shapes[0])
-            return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)

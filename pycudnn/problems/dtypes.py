@@ -2,30 +2,64 @@
 
 from collections.abc import Hashable
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pycudnn.problems.messages import brief
 
-HALVES = ("float16", "bfloat16")
-FLOATS = (*HALVES, "float32", "float64")
-INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
-ITEMSIZE = {"bfloat16": 2} | {
-    name: np.dtype(name).itemsize for name in (*FLOATS, *INTEGERS, "bool") if name != "bfloat16"
+
+class DType(NamedTuple):
+    """
+    Attributes:
+        kind: "float", "int", "uint" or "bool".
+        accumulator: the dtype in which arithmetic on it is done.
+        cuda: its type in CUDA C++. Kernels include no header, so a half type is a bare struct.
+        dlpack: its type code there.
+        cudnn, cublas: the ends of its CUDNN_DATA_ and CUDA_R_ constants, where it has them.
+    """
+
+    itemsize: int
+    kind: str
+    accumulator: str
+    cuda: str
+    dlpack: int
+    cudnn: str | None = None
+    cublas: str | None = None
+
+
+_HALF = "struct { unsigned short bits; }"
+DTYPES = {
+    "float16": DType(2, "float", "float32", _HALF, 2, "HALF", "16F"),
+    "bfloat16": DType(2, "float", "float32", _HALF, 4, "BFLOAT16", "16BF"),
+    "float32": DType(4, "float", "float32", "float", 2, "FLOAT", "32F"),
+    "float64": DType(8, "float", "float64", "double", 2, "DOUBLE", "64F"),
+    "int8": DType(1, "int", "int8", "signed char", 0, "INT8"),
+    "int16": DType(2, "int", "int16", "short", 0),
+    "int32": DType(4, "int", "int32", "int", 0, "INT32"),
+    "int64": DType(8, "int", "int64", "long long", 0, "INT64"),
+    "uint8": DType(1, "uint", "uint8", "unsigned char", 1, "UINT8"),
+    "uint16": DType(2, "uint", "uint16", "unsigned short", 1),
+    "uint32": DType(4, "uint", "uint32", "unsigned", 1),
+    "uint64": DType(8, "uint", "uint64", "unsigned long long", 1),
+    "bool": DType(1, "bool", "bool", "bool", 6, "BOOLEAN"),
 }
+FLOATS = tuple(name for name, dtype in DTYPES.items() if dtype.kind == "float")
+HALVES = tuple(name for name in FLOATS if DTYPES[name].itemsize == 2)
+INTEGERS = tuple(name for name, dtype in DTYPES.items() if dtype.kind in ("int", "uint"))
+
 _SPELLINGS = (str, type, np.dtype)
 
 
 def dtype_name(dtype: object, argument: str = "dtype") -> str:
     """The name of a dtype given as NumPy, ml_dtypes, PyTorch or JAX spell it."""
     name = (str(dtype) if isinstance(dtype, _SPELLINGS) else brief(dtype)).removeprefix("torch.")
-    if name not in ITEMSIZE and isinstance(dtype, _SPELLINGS):
+    if name not in DTYPES and isinstance(dtype, _SPELLINGS):
         try:
             name = np.dtype(dtype).name
         except (SyntaxError, TypeError, ValueError):  # NumPy parses a string with a comma.
             name = brief(dtype)
-    if name not in ITEMSIZE:
+    if name not in DTYPES:
         raise TypeError(f"{argument} is {name}, but must be a float, integer or bool type")
     return name
 
@@ -66,5 +100,4 @@ def public_dtype(name: str) -> Any:
 
 
 def accumulator(name: str) -> str:
-    """The type in which arithmetic on a float type is done."""
-    return "float32" if name in HALVES else name
+    return DTYPES[name].accumulator

@@ -20,7 +20,7 @@ Pairs = tuple[tuple[int, int], ...]
 
 INT_LIMIT = 2**31
 """cuDNN counts elements, strides and padding in 32 bits."""
-MOST_ENTRIES = 64
+MAX_ENTRIES = 64
 """No option has this many. A broadcast array may have more than could ever be looked at."""
 
 
@@ -85,8 +85,8 @@ def choice(name: str, value: object, choices: Collection[T]) -> T:
 
 def is_sequence(value: object) -> bool:
     if isinstance(value, np.ndarray):
-        return value.ndim > 0 and max(value.size, len(value)) <= MOST_ENTRIES
-    return isinstance(value, tuple | list) and len(value) <= MOST_ENTRIES
+        return value.ndim > 0 and max(value.size, len(value)) <= MAX_ENTRIES
+    return isinstance(value, tuple | list) and len(value) <= MAX_ENTRIES
 
 
 def integers(name: str, value: Any, least: int) -> int | Shape:

@@ -7,7 +7,7 @@ from math import gcd, prod
 from typing import Literal
 
 from pycudnn.errors import OutOfMemoryError
-from pycudnn.problems.dtypes import ITEMSIZE
+from pycudnn.problems.dtypes import DTYPES
 
 Shape = tuple[int, ...]
 Layout = Literal["channels_first", "channels_last"]
@@ -16,6 +16,17 @@ MAX_RANK = 8
 MAX_BYTES = 2**48
 ALIGNED = 16
 """The widest access that any engine makes, in bytes."""
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def padded_size(nbytes: int) -> int:
+    """The bytes that an array takes among others in one block, so that each is aligned as a new
+    allocation would be.
+    """
+    return ceil_div(nbytes, 256) * 256
 
 
 def axis_order(layout: Layout, rank: int) -> Shape:
@@ -62,7 +73,7 @@ class Tensor:
 
     @property
     def itemsize(self) -> int:
-        return ITEMSIZE[self.dtype]
+        return DTYPES[self.dtype].itemsize
 
     @cached_property
     def size(self) -> int:

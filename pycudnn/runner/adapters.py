@@ -1,4 +1,4 @@
-"""Carries out what engines ask for: packing, casting, padding, scaling and splitting."""
+"""Carries out what engines ask for: packing, casting, padding, scaling, splitting and composing."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -6,29 +6,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pycudnn.engines import Engine, Target
+from pycudnn.engines import Answer, Choices, Engine, Plan, Refusal, Rewrite, Split, Target
+from pycudnn.engines.answers import Composition, changing_plans
 from pycudnn.engines.kernel import copy as kernel_copy
+from pycudnn.engines.plan import UNSCALED, Offset, Route, Source
 from pycudnn.engines.reference import copy as reference_copy
+from pycudnn.engines.steps import Steps, in_turn
 from pycudnn.errors import CudnnError
-from pycudnn.problems.copy import Copy
-from pycudnn.problems.plan import (
-    UNSCALED,
-    Answer,
-    Choices,
-    Plan,
-    Problem,
-    Refusal,
-    Rewrite,
-    Route,
-    Split,
-    changing_plans,
-)
-from pycudnn.problems.sequence import Place, Steps, in_turn
-from pycudnn.problems.tensor import Tensor
+from pycudnn.problems.copy import Copy, copy_problem
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import Tensor, ceil_div, padded_size
 
 COPY_ENGINES: dict[str, Engine] = {"kernel": kernel_copy.plan, "reference": reference_copy.plan}
-
-_UNUSED = Place(0)
 
 
 def copy_engine(target: Target) -> str:
@@ -53,6 +42,8 @@ def each_plan(
     ) -> Iterator[Plan | Refusal]:
         try:
             answer = Refusal("a plan failed at launch") if () in barred else ask()
+            if isinstance(answer, Composition):
+                answer = _composed(answer, target) if problem.is_plain else Rewrite(problem.plain())
         except CudnnError as error:
             answer = Refusal.of(error)
         if isinstance(answer, Rewrite):
@@ -71,14 +62,14 @@ def each_plan(
         choices: Choices, route: Route | None, barred: Collection[Route]
     ) -> Iterator[Plan | Refusal]:
         found = 0
-        for name, ask, spare in choices.options:
-            if (spare and found) if route is None else route[:1] != (name,):
+        for name, ask, fallback in choices.options:
+            if (fallback and found) if route is None else route[:1] != (name,):
                 continue
             beyond = [each[1:] for each in barred if each[0] == name]
             for each in follow(ask, route and route[1:], beyond):
                 found += isinstance(each, Plan)
                 yield replace(each, route=(name, *each.route)) if isinstance(each, Plan) else each
-            if route or found >= choices.most:
+            if route or found >= choices.max_plans:
                 return
 
     return follow(partial(engine, problem, target), route, barred)
@@ -119,37 +110,32 @@ class _Copies(Steps):
         super().__init__()
         self._target = target
 
-    def _add_copy(self, problem: Problem[Copy], places: list[Place]) -> None:
+    def _add_copy(self, problem: Problem[Copy], x: Source, out: Source) -> None:
         plan = COPY_ENGINES[copy_engine(self._target)](problem, self._target)
         assert isinstance(plan, Plan)
-        self.add(plan, places, UNSCALED if problem.scaling == "none" else None)
+        self.add(plan, x=x, out=out)
 
-    def copy(self, source: Tensor | None, at: Place, result: Tensor, to: Place) -> None:
+    def copy(self, source: Tensor | None, at: Source, result: Tensor, to: Source) -> None:
         """A source of None gives zeros."""
-        self._add_copy(Problem((source,), (result,), Copy()), [at, to])
+        self._add_copy(copy_problem(source, result), at, to)
 
-    def finish(
-        self, problem: Problem[Any], slot: int, source: Tensor | None, at: Place = _UNUSED
-    ) -> None:
+    def finish(self, problem: Problem[Any], name: str, source: Tensor | None, at: Source) -> None:
         """Writes an output from a plain result, with the problem's scaling and epilogue."""
-        params = Copy(problem.empty_value if source is None else 0.0)
-        last = replace(
-            problem, inputs=(source,), outputs=(problem.tensor(slot),), params=params, updated=()
-        )
-        addends = range(len(problem.inputs), problem.output_slots.start)
-        self._add_copy(last, [at, *map(Place, addends), Place(slot)])
+        last = copy_problem(source, problem[name], 0.0 if source else problem.empty_value)
+        last = replace(last, addends=problem.addends, activation=problem.activation)
+        self._add_copy(replace(last, scaling=problem.scaling), at, name)
 
 
 def is_empty(problem: Problem[Any]) -> bool:
-    return any(tensor and not tensor.size for tensor in problem.inputs + problem.outputs)
+    return any(t and not t.size for t in (*problem.inputs.values(), *problem.outputs.values()))
 
 
 def plan_empty(problem: Problem[Any], target: Target) -> Plan:
     """With nothing to compute, any output that has elements gets the operation's empty value."""
     steps = _Copies(target)
-    for slot, output in zip(problem.output_slots, problem.outputs):
+    for name, output in problem.outputs.items():
         if output and output.size:
-            steps.finish(problem, slot, None)
+            steps.finish(problem, name, None, name)
     return steps.plan("empty")
 
 
@@ -161,57 +147,90 @@ def _reason(old: Tensor, new: Tensor) -> str:
 
 def _around(inner: Plan, problem: Problem[Any], request: Rewrite, target: Target) -> Plan:
     """Copies operands into their stand-ins, runs `inner`, and copies the results out."""
-    new, outputs = request.problem, problem.output_slots
-    steps, copies = _Copies(target), list(inner.copies)
-    places = [Place(slot) for slot in range(len(problem.tensors))]
-    finishes = new == new.plain() and problem != problem.plain()
+    new, steps, copies = request.problem, _Copies(target), list(inner.copies)
+    sources: dict[str, Source] = dict(UNSCALED if new.scaling == "none" else {})
+    finishes = new.is_plain and not problem.is_plain
     # A plain result may go straight into the output, unless its old values are still needed.
     needs_old = problem.scaling != "none" or any(
-        addend and addend.shape == problem.output.shape for addend in problem.addends
+        addend and addend.shape == problem.output.shape for addend in problem.addends.values()
     )
     returning = []
-    for slot, (old, stand_in) in enumerate(zip(problem.tensors, new.tensors)):
-        if old is None or stand_in is None:
-            continue
-        inside, at = old, places[slot]
-        if stand_in != old or (slot in outputs and finishes and needs_old):
-            places[slot] = steps.temporary(stand_in.extent[1])
-            inside, offset = stand_in.window(request.origins.get(slot, ()), old.shape)
-            at = places[slot].moved(offset)
-            copies.append((slot, _reason(old, stand_in) if stand_in != old else "held aside"))
-            if slot not in outputs:
+    for name, stand_in in new.tensors.items():
+        old, is_output = problem[name], name in problem.outputs
+        inside, at = old, Offset(name)
+        if stand_in != old or (is_output and finishes and needs_old):
+            # An output that is held aside keeps its strides, which may run backwards.
+            below, above = padded_size(-stand_in.extent[0]), stand_in.extent[1]
+            sources[name] = start = steps.temporary(below + above).moved(below)
+            inside, offset = stand_in.window(request.origins.get(name, ()), old.shape)
+            at = start.moved(offset)
+            copies.append((name, _reason(old, stand_in) if stand_in != old else "held aside"))
+            if not is_output:
                 if stand_in.shape != old.shape:
-                    steps.copy(None, _UNUSED, stand_in, places[slot])
+                    steps.copy(None, start, stand_in, start)
                 once = tuple(n if step else 1 for n, step in zip(old.shape, inside.strides))
-                steps.copy(replace(old, shape=once), Place(slot), replace(inside, shape=once), at)
-        if slot >= outputs.start and (at != Place(slot) or (finishes and slot in outputs)):
-            returning.append((slot, inside, at))
-    steps.add(inner, places, UNSCALED if new.scaling == "none" else None)
-    for slot, inside, at in returning:
-        steps.finish(problem if slot in outputs else problem.plain(), slot, inside, at)
+                steps.copy(replace(old, shape=once), name, replace(inside, shape=once), at)
+        if (is_output and finishes) or (name in sources and (is_output or name in problem.updated)):
+            returning.append((problem if is_output else problem.plain(), name, inside, at))
+    steps.add(inner, **sources)
+    for each in returning:
+        steps.finish(*each)
     return replace(steps.plan(inner.algorithm, copies), fused=inner.fused, route=inner.route)
 
 
 def _in_pieces(engine: Engine, problem: Problem[Any], cut: Split, target: Target) -> Plan | Refusal:
-    slot, axis = next(iter(cut.axes.items()))
-    total = problem.tensor(slot).shape[axis]
-    summed = problem.output_slots[0] not in cut.axes
-    steps, plans = Steps(), dict[Problem[Any], Plan]()
+    total = next(problem[name].shape[axis] for name, axis in cut.axes.items())
+    steps, plans = Steps(), dict[object, Plan]()
     for start in range(0, total, cut.length):
-        parts, places = {}, [Place(slot) for slot in range(len(problem.tensors))]
-        for slot, axis in cut.axes.items():
-            shape = list(problem.tensor(slot).shape)
+        parts, sources = {}, dict[str, Source]()
+        for name, axis in cut.axes.items():
+            shape = list(problem[name].shape)
             shape[axis] = min(cut.length, total - start)
-            parts[slot], offset = problem.tensor(slot).window([0] * axis + [start], shape)
-            places[slot] = Place(slot, offset)
-        piece, adding = problem.with_tensors(parts), summed and start > 0
-        if adding:
-            piece = replace(piece, scaling="accumulate")
-        plan = plans.get(piece) or _first_plan(engine, piece, target)
+            parts[name], offset = problem[name].window([0] * axis + [start], shape)
+            sources[name] = Offset(name, offset)
+        piece = problem.with_tensors(parts)
+        if start and problem.output_name not in cut.axes:
+            piece, sources["alpha"], sources["beta"] = (
+                replace(piece, scaling="accumulate"),
+                1.0,
+                1.0,
+            )
+        key = piece.scaling, *parts.values()
+        plan = plans.get(key) or _first_plan(engine, piece, target)
         if isinstance(plan, Refusal):
             return plan
-        plans[piece] = plan
-        steps.add(plan, places, (1.0, 1.0) if adding else None)
+        plans[key] = plan
+        steps.add(plan, **sources)
     copies = [copy for plan in plans.values() for copy in plan.copies]
     algorithm = next(iter(plans.values())).algorithm
-    return steps.plan(f"{algorithm}, in {-(-total // cut.length)} pieces", copies)
+    return steps.plan(f"{algorithm}, in {ceil_div(total, cut.length)} pieces", copies)
+
+
+def _composed(composition: Composition, target: Target) -> Plan:
+    """Each temporary takes the lowest place that is free from its first step to its last."""
+    uses = [
+        {source.name for source in sources.values() if isinstance(source, Offset)}
+        for _, sources in composition.steps
+    ]
+    starts, taken, end = dict[str, int](), list[tuple[int, int, int]](), 0
+    for number, names in enumerate(uses):
+        taken = [(low, high, last) for low, high, last in taken if last >= number]
+        for name in sorted(names & composition.temporaries.keys() - starts.keys()):
+            start, size = 0, padded_size(composition.temporaries[name])
+            for low, high, _ in sorted(taken):
+                start = high if low < start + size else start
+            taken.append(
+                (start, start + size, max(n for n, used in enumerate(uses) if name in used))
+            )
+            starts[name], end = start, max(end, start + size)
+    steps = Steps()
+    first = steps.temporary(end)
+
+    def placed(source: Source) -> Source:
+        if isinstance(source, Offset) and source.name in starts:
+            return first.moved(starts[source.name] + source.nbytes)
+        return source
+
+    for planner, sources in composition.steps:
+        steps.add(planner(target), **{name: placed(source) for name, source in sources.items()})
+    return steps.plan(composition.algorithm)

@@ -8,7 +8,7 @@ import numpy as np
 from pycudnn.problems.options import is_sequence
 from pycudnn.runner.prepare import Call
 
-MOST_PLANS = 1024
+MAX_PLANS = 1024
 _DEEPEST = 6
 
 
@@ -16,7 +16,7 @@ class PlanCache(dict[tuple[Any, ...], Call]):
     """A hit only sets `Call.used`. An entry that was used gets one more turn before it goes."""
 
     def add(self, key: tuple[Any, ...], call: Call) -> None:
-        while key not in self and len(self) >= MOST_PLANS:
+        while key not in self and len(self) >= MAX_PLANS:
             oldest = next(iter(self))
             entry = self.pop(oldest)
             if entry.used:

@@ -4,18 +4,20 @@ import json
 import logging
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from hashlib import sha256
+from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
 from pycudnn import disk_cache
 from pycudnn._ffi.owner import captures, release_queued
-from pycudnn.engines import Target
+from pycudnn.engines import Plan, Refusal, Target
+from pycudnn.engines.plan import Route
 from pycudnn.errors import CudnnError, NotSupportedError, OutOfMemoryError, is_rejection
+from pycudnn.pickling import Pickled
 from pycudnn.problems.messages import warn
-from pycudnn.problems.plan import Plan, Problem, Refusal, Route
+from pycudnn.problems.problem import Problem
 from pycudnn.runner import adapters
+from pycudnn.runner.fingerprint import fingerprint
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.timing import Stopwatch
 
@@ -29,7 +31,7 @@ _log = logging.getLogger("pycudnn")
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Candidate(Pickled):
     """One way to run a call, as `Cudnn.candidates` lists it and `Cudnn.pin` takes it.
 
     Attributes:
@@ -60,17 +62,17 @@ class Chosen(NamedTuple):
     provisional: bool = False
 
 
-def fingerprint(op: Operation, problem: Problem[Any], target: Target) -> str:
-    """Stands for a problem under the settings that bear on its plans, in any process."""
-    settings = replace(target.settings, autotune=False)
-    return sha256(repr((op.name, problem, settings)).encode()).hexdigest()
+def _offered(op: Operation, target: Target) -> list[str]:
+    return [name for name in op.engines if name in (*target.queue.device.engines, "composition")]
 
 
 def _engines(op: Operation, problem: Problem[Any], target: Target) -> list[str]:
+    """Those to try, in order."""
     forced = "auto" if op.transfer_to else target.settings.engine
-    offered = [name for name in op.engines if name in target.queue.device.engines]
-    offered.sort(key=lambda name: name != op.prefers(problem, target.settings))
-    return offered if forced == "auto" else [forced]
+    if forced != "auto":
+        return [forced, *op.engines.keys() & {"composition"}]
+    preferred = op.prefers(problem, target.settings)
+    return sorted(_offered(op, target), key=lambda name: name != preferred)
 
 
 def first(
@@ -81,7 +83,7 @@ def first(
 ) -> Chosen:
     """The first plan on offer, apart from those whose engine and route are `barred`."""
     device, refused = target.queue.device, dict[str, Refusal]()
-    offered = [name for name in op.engines if name in device.engines]
+    offered = _offered(op, target)
     for name in _engines(op, problem, target):
         if name not in offered:
             refused[name] = Refusal(
@@ -107,6 +109,10 @@ def first(
     raise NotSupportedError(f"{op.name}: no engine runs this.{_listed(refused)}", reasons=reasons)
 
 
+def _inputs(problem: Problem[Any]) -> str:
+    return ", ".join(map(str, problem.inputs.values()))
+
+
 def _listed(refused: Mapping[str, Refusal]) -> str:
     return "".join(f"\n  {name}: {refusal.reason}" for name, refusal in refused.items())
 
@@ -123,7 +129,7 @@ def _logged(op: Operation, engine: str, refusal: Refusal) -> Refusal:
 
 def _fails_anew(op: Operation, problem: Problem[Any], target: Target) -> bool:
     """Notes a failure in planning. The first for a problem may be passing, and a second is not."""
-    mark = fingerprint(op, problem, target)
+    mark = fingerprint(op, problem, target.settings)
     anew = mark not in target.failed
     target.failed.add(mark)
     return anew
@@ -141,7 +147,7 @@ def _after_refusals(
     if plan.slow and refused and target.settings.engine == "auto" and fall not in target.warned:
         target.warned.add(fall)
         warn(
-            f"{op.name} of {', '.join(map(str, problem.inputs))} falls back to {plan.algorithm!r} "
+            f"{op.name} of {_inputs(problem)} falls back to {plan.algorithm!r} "
             f"of the {engine} engine, which is many times slower than usual.{_listed(refused)}"
         )
     failed = any(refusal.failure for refusal in refused.values())
@@ -180,10 +186,13 @@ def _timers(
     if not found:
         return []
     _log.info(
-        "%s: timing %d plans for %s", op.name, len(found), ", ".join(map(str, problem.inputs))
+        "%s: timing %d plans for %s",
+        op.name,
+        len(found),
+        _inputs(problem),
     )
     provisional = failed and _fails_anew(op, problem, target)
-    stopwatch, timers = Stopwatch(problem, [plan for _, plan in found], target), []
+    stopwatch, timers = Stopwatch(problem, max(plan.scratch for _, plan in found), target), []
     for name, plan in found:
         try:
             timers.append((Chosen(name, plan, "tuning", provisional), stopwatch.timer(plan)))
@@ -194,7 +203,7 @@ def _timers(
 
 
 def candidates(op: Operation, problem: Problem[Any], target: Target) -> list[Candidate]:
-    mark = fingerprint(op, problem, target)
+    mark = fingerprint(op, problem, target.settings)
     found = [
         Candidate(
             engine, p.algorithm, p.workspace, p.fused, p.route, median(t() for _ in range(3)), mark
@@ -241,7 +250,7 @@ def choose(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
         )
     if not (target.settings.autotune or target.pins) or not tuned_engines(op, problem, target):
         return first(op, problem, target)
-    mark, chosen = fingerprint(op, problem, target), None
+    mark, chosen = fingerprint(op, problem, target.settings), None
     if mark in target.pins:
         chosen = follow(op, problem, target, *target.pins[mark], "pin")
     if chosen is None and target.settings.autotune:

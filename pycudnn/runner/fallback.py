@@ -1,13 +1,16 @@
 """Gives a cached call another plan, when its own has failed or has no room for its workspace."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
+from pycudnn._ffi.owner import captures
+from pycudnn.device.pool import Block
 from pycudnn.engines import Target
-from pycudnn.errors import CudnnError, Error, is_rejection
+from pycudnn.errors import CudaError, CudnnError, Error, OutOfMemoryError, is_rejection
 from pycudnn.runner import choosing
 from pycudnn.runner.prepare import Call
+from pycudnn.runner.session import Session
 
 _log = logging.getLogger("pycudnn")
 
@@ -23,11 +26,17 @@ def _use_next(call: Call, target: Target, cause: str) -> bool:
     return True
 
 
-def use_less_workspace(call: Call, target: Target) -> bool:
-    """Whether the call now has a plan that needs at most half the workspace."""
-    needed = call.chosen.plan.workspace
-    frugal = replace(target, settings=replace(target.settings, workspace_limit=needed // 2))
-    return needed > 0 and _use_next(call, frugal, f"has no room for its {needed:,} bytes")
+def scratch_for(call: Call, target: Target, allocate: Callable[[int], Block]) -> Block | None:
+    """The call's scratch memory. While there is no room, it gets a plan with half the workspace."""
+    while call.scratch:
+        try:
+            return allocate(call.scratch)
+        except OutOfMemoryError:
+            needed = call.chosen.plan.workspace
+            frugal = replace(target, settings=replace(target.settings, workspace_limit=needed // 2))
+            if not (needed and _use_next(call, frugal, f"has no room for its {needed:,} bytes")):
+                raise
+    return None
 
 
 def replace_failed(call: Call, target: Target, error: Error) -> bool:
@@ -39,9 +48,28 @@ def replace_failed(call: Call, target: Target, error: Error) -> bool:
     return False
 
 
-def operands_are_intact(call: Call, error: Error, pointers: Sequence[int], beta: float) -> bool:
-    """Whether all that the call reads is sure to be as it was before its plan failed."""
-    if call.chosen.plan.steps == 1 and is_rejection(error):
-        return True
+def relaunch(
+    call: Call, session: Session, error: Error, pointers: list[int], scalars: tuple[float, ...]
+) -> None:
+    """Runs a call whose launch has raised `error` on its next plans, or raises that."""
     in_place = any(low < pointers[j] - pointers[i] < high for i, j, low, high in call.hazards)
-    return not (beta or in_place or any(call.problem.updated))
+    reads_what_it_writes = scalars[1] or in_place or any(call.problem.updated.values())
+    latest, made_room = error, False
+    while session.queue.is_sound():
+        wrote_nothing = call.chosen.plan.steps == 1 and is_rejection(latest)
+        if isinstance(latest, OutOfMemoryError):  # cuDNN loads a kernel at its first launch.
+            if made_room or captures:
+                break
+            made_room = True
+            session.make_room()
+        elif not replace_failed(call, session.target, latest):
+            break
+        if reads_what_it_writes and not wrote_nothing:
+            break
+        scratch = scratch_for(call, session.target, session.scratch)
+        pointers[-1] = scratch.address if scratch else 0
+        try:
+            return call.launch(pointers, scalars)
+        except (CudnnError, CudaError) as another:
+            latest = another
+    raise error

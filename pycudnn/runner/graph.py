@@ -9,7 +9,7 @@ from pycudnn._ffi.owner import captures, hold_frees, release_backlog, release_qu
 from pycudnn.device.view import View
 from pycudnn.runner.operands import reader_for
 from pycudnn.runner.recording import Recording
-from pycudnn.runner.session import Session
+from pycudnn.runner.runner import Runner
 
 _MOVED = "the graph must be captured again: an array in it has been resized or freed"
 
@@ -37,27 +37,27 @@ class Graph:
     overwrites the recorded results, in order with the handle's other work.
     """
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
         self._replay: Callable[[], None] | None = None
         self._state = "has not been recorded: use it in a with statement"
         self._used = self._closed = self._recording = False
-        self._lenders: list[Callable[[], int | None]] = []
+        self._producers: list[Callable[[], int | None]] = []
         self._held: object = None
 
     def __enter__(self) -> Self:
-        session = self._session
+        runner = self._runner
         if self._used:
             raise ValueError("a graph is recorded once. Call dnn.capture() for another")
-        with session.selected("another capture"):
+        with runner.selected("another capture"):
             release_queued()  # Such as the graphs that were dropped since the last one.
         try:
             self._used = self._recording = True
             # Until the block ends, other threads wait rather than have their calls recorded.
-            session.lock.acquire()
-            session.recording = Recording(ours=True)
-            hold_frees(session.recording)
-            session.queue.begin_capture()
+            runner.lock.acquire()
+            runner.recording = Recording(ours=True)
+            hold_frees(runner.recording)
+            runner.queue.begin_capture()
             self._state = "was not recorded, because its capture failed"
             return self
         except BaseException:
@@ -68,14 +68,14 @@ class Graph:
 
     def _exit(self, kind: type[BaseException] | None, *exception: object) -> None:
         try:
-            recording = self._session.recording if self._recording else None
-            if kind is None and recording and self._session.usable and not self._closed:
-                self._lenders = [
-                    self._lender(array, address)
+            recording = self._runner.recording if self._recording else None
+            if kind is None and recording and self._runner.usable and not self._closed:
+                self._producers = [
+                    self._producer_of(array, address)
                     for (_, address), array in recording.borrowed.items()
                 ]
                 self._held = recording.held, recording.borrowed
-                self._replay = self._session.queue.end_capture(recording.launches)
+                self._replay = self._runner.queue.end_capture(recording.launches)
             self._leave()
         except BaseException:
             self._leave()
@@ -83,26 +83,26 @@ class Graph:
 
     def _leave(self) -> None:
         """Undoes as much of `__enter__` as has happened. It may be cut short and called again."""
-        session = self._session
+        runner = self._runner
         # A forked child has a new lock, and nothing to undo.
-        if self._recording and session.lock._is_owned():  # type: ignore[attr-defined]
-            session.queue.abort_capture()
-            captures.discard(session.recording or self)
-            session.recording = None
-            session.lock.release()
+        if self._recording and runner.lock._is_owned():  # type: ignore[attr-defined]
+            runner.queue.abort_capture()
+            captures.discard(runner.recording or self)
+            runner.recording = None
+            runner.lock.release()
         self._recording = False
 
-    def _lender(self, array: object, recorded: int) -> Callable[[], int | None]:
+    def _producer_of(self, array: object, recorded: int) -> Callable[[], int | None]:
         """A function that asks a borrowed array, anew, for the stream of its producer."""
-        session = self._session
+        runner = self._runner
         if isinstance(array, View):
-            return lambda: session.adopt(array)[1]
+            return lambda: runner.adopt(array)[1]
         read = reader_for(array)
         assert read
 
         def producer() -> int | None:
             try:
-                address, form, stream, _ = read(array, session.queue.stream)
+                address, form, stream, _ = read(array, runner.queue.stream)
             except ValueError as error:
                 raise ValueError(f"{_MOVED} ({error})") from None
             # An array that is exported as a copy has a new address each time, and is not writable.
@@ -114,28 +114,31 @@ class Graph:
 
     def launch(self) -> None:
         """Queues the recorded calls on the handle's stream, and returns at once."""
-        session = self._session
-        with session.lock:
+        runner = self._runner
+        with runner.lock:
             busy = (
-                self._lenders or session.recording or session.loans.batch or session.loans.pending
+                self._producers
+                or runner.recording
+                or runner.borrowed.batch
+                or runner.borrowed.pending
             )
-            if self._replay and session.usable and not busy:
+            if self._replay and runner.usable and not busy:
                 return self._replay()
-            with session.selected("launching a graph"):
+            with runner.selected("launching a graph"):
                 if self._replay is None:
                     raise ValueError(f"the graph {'is closed' if self._closed else self._state}")
-                named = {lender() for lender in self._lenders} - {session.queue.stream}
+                named = {ask() for ask in self._producers} - {runner.queue.stream}
                 streams = [stream for stream in named if stream is not None]
-                session.loans.poll()
-                session.wait_for(streams)
+                runner.borrowed.poll()
+                runner.wait_for(streams)
                 self._replay()
-                session.hand_back(streams, self._lenders and self._held, 0)
+                runner.hand_back(streams, self._producers and self._held, 0)
 
     def close(self) -> None:
         """Lets go of the graph and what it owns. Launches that are queued still run."""
-        with self._session.lock:
+        with self._runner.lock:
             self._closed = self._used
-            self._replay, self._held, self._lenders = None, None, []
+            self._replay, self._held, self._producers = None, None, []
         release_backlog()
 
     def __reduce__(self) -> NoReturn:

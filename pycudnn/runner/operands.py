@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pycudnn.device.protocols import GLANCES, Reader, choose_reader
+from pycudnn.device.protocols import FAST_READERS, Reader, choose_reader
 from pycudnn.device.view import View
 from pycudnn.problems.dtypes import FLOATS, dtype_name, numpy_dtype
 from pycudnn.problems.tensor import Shape, Tensor, within_limits
@@ -88,9 +88,9 @@ def reader_for(value: object) -> Reader | None:
         return known
     if kind in LITERALS or isinstance(value, (np.ndarray, View, type)):
         return None
-    if len(_readers) + len(GLANCES) > 512:
+    if len(_readers) + len(FAST_READERS) > 512:
         _readers.clear()
-        GLANCES.clear()
+        FAST_READERS.clear()
     read, typical = choose_reader(value)
     if read and typical:
         _readers[kind] = read

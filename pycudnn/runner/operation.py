@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from pycudnn.engines import Engine
-from pycudnn.problems.plan import Problem, Settings
+from pycudnn.engines import Engine, Settings
+from pycudnn.problems.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,8 @@ class Operation:
         inputs: their names, with the problem's addends last.
         check: takes a Tensor or None for each input and updated operand, and then the options.
             It raises TypeError or ValueError, or returns the problem with new, dense outputs.
-        engines: by name, in the order in which to try them.
+        engines: by name, in the order in which to try them. Every device has "composition".
+        scalars: the names of the numbers that it takes at launch, besides alpha and beta.
         prefers: names the engine to try before those, for the problems that have one.
         optional: operands that may be None. Outputs always may.
         data: the input whose side, host or device, a new result is on.
@@ -25,6 +26,8 @@ class Operation:
         own_dtype: operands that need not have the others' dtype, and lend theirs to no list.
         floating: whether lists of integers are read as floats when no array sets the dtype.
         tuned: the engines whose plans `autotune` times.
+        spell: how the problem's params are written in its fingerprint. A tuned operation must
+            keep that text as it is, since users' tuning results are stored under it.
         transfer_to: for the calls that move buffers about, the side of a new result. These leave
             `last_plan` alone, and run whatever engine the handle is held to.
     """
@@ -35,6 +38,7 @@ class Operation:
     engines: Mapping[str, Engine]
     outputs: tuple[str, ...] = ("out",)
     updated: tuple[str, ...] = ()
+    scalars: tuple[str, ...] = ()
     optional: frozenset[str] = field(default_factory=frozenset)
     data: int = 0
     aliases: frozenset[str] = field(default_factory=frozenset)
@@ -42,6 +46,7 @@ class Operation:
     floating: bool = True
     prefers: Callable[[Problem[Any], Settings], str | None] = lambda problem, settings: None
     tuned: tuple[str, ...] = ()
+    spell: Callable[[Any], str] = repr
     transfer_to: Literal["host", "device"] | None = None
 
     @cached_property

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_MOST_WORK = 10**6
+_MAX_WORK = 10**6
 
 
 def overlap(a: NDArray[Any], b: NDArray[Any]) -> bool:
     """Whether two arrays share a byte. Strides too tangled to tell count as overlapping."""
     try:
-        return bool(np.shares_memory(a, b, _MOST_WORK))  # type: ignore[arg-type]
+        return bool(np.shares_memory(a, b, _MAX_WORK))  # type: ignore[arg-type]
     except (np.exceptions.TooHardError, OverflowError):
         return True
 

@@ -4,26 +4,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pycudnn.device.base import Launch
 from pycudnn.device.host import untyped_array
 from pycudnn.device.pool import size_class
 from pycudnn.engines import Target
+from pycudnn.engines.plan import Route, binding
+from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import is_verbatim
 from pycudnn.problems.dtypes import FLOATS, numpy_dtype
-from pycudnn.problems.plan import Launch, Problem, Route, Scaling
+from pycudnn.problems.problem import Problem, Scaling
 from pycudnn.problems.tensor import Tensor, within_limits, within_memory
 from pycudnn.runner.choosing import Chosen, ChosenBy, choose
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.overlap import overlap, overlaps_itself, same_view
-from pycudnn.runner.parcel import Parcel
+from pycudnn.runner.staging import StagedTransfer
 
 
 @dataclass(frozen=True)
-class PlanInfo:
+class PlanInfo(Pickled):
     """How a call was run.
 
     Attributes:
         operation: the method's name.
-        engine: "graph", "classic", "kernel" or "reference".
+        engine: "graph", "classic", "kernel", "composition" or "reference".
         algorithm: what that engine chose, in its own terms.
         workspace: the bytes of device memory that the engine used, at most `workspace_limit`.
         temporaries: the bytes of device memory that held `copies`.
@@ -58,7 +61,7 @@ class Call:
         verbatim: the plan is a plain copy, which a transfer to or from the host makes needless.
         chosen: its plan. `launch` and `scratch` repeat what the hot path needs of that.
         barred: the engine and route of each plan that has failed at launch.
-        parcel: how its host operands travel, if they are small and some come back.
+        staged: how its host operands travel, if they are small and some come back.
     """
 
     op: Operation
@@ -77,21 +80,22 @@ class Call:
     scratch: int = field(init=False)
     info: PlanInfo | None = None
     barred: tuple[tuple[str, Route], ...] = ()
-    parcel: Parcel | None = None
+    staged: StagedTransfer | None = None
     used: bool = False
 
     def use(self, chosen: Chosen) -> None:
         op, plan = self.op, chosen.plan
-        self.chosen, self.launch = chosen, plan.launch
+        self.chosen, self.launch = chosen, plan.bind(binding(self.problem.operands, op.scalars))
         self.scratch = plan.scratch and size_class(plan.scratch)
-        copies = (*((slot, "packed on the host") for slot in self.packed_on_host), *plan.copies)
+        shown = dict(zip(self.problem.operands, op.names))
+        copies = [f"{op.names[slot]}: packed on the host" for slot in self.packed_on_host]
         info = PlanInfo(
             op.name,
             chosen.engine,
             plan.algorithm,
             plan.workspace,
             plan.temporaries,
-            tuple(f"{op.names[slot]}: {reason}" for slot, reason in copies),
+            (*copies, *(f"{shown[name]}: {reason}" for name, reason in plan.copies)),
             tuple(op.names[slot] for slot in self.transfers),
             plan.fused,
             chosen.by,
@@ -111,7 +115,7 @@ def refuse_overlap(op: Operation, i: int, j: int, a: Any, b: Any) -> None:
         raise ValueError(f"{op.names[j]} overlaps {op.names[i]}{hint}")
 
 
-def _checked(
+def checked(
     op: Operation, tensors: list[Tensor | None], options: Sequence[object], scaling: Scaling
 ) -> Problem[Any]:
     """The problem, with the caller's outputs in it. New outputs are added to `tensors`."""
@@ -122,8 +126,9 @@ def _checked(
         if tensor and slot >= outputs.start and overlaps_itself(untyped_array(0, tensor)):
             raise ValueError(f"{name} overlaps itself: it is {tensor}")
     problem = op.check(*tensors[: outputs.start], *tensors[outputs.stop :], *options)
-    given: dict[int, Tensor] = {}
-    for slot, result, shape in zip(outputs, problem.outputs, problem.shown_shapes):
+    assert len(problem.operands) == len(op.names), "the check must give every operand a name"
+    given: dict[str, Tensor] = {}
+    for slot, (key, result), shape in zip(outputs, problem.outputs.items(), problem.shown_shapes):
         name, out = op.names[slot], tensors[slot]
         if result is None:
             if out:
@@ -138,7 +143,7 @@ def _checked(
         elif out.shape != shape:
             raise ValueError(f"{name} is {out.shape}, but the result is {shape}")
         else:
-            given[slot] = out.reshaped(result.shape)
+            given[key] = out.reshaped(result.shape)
     return replace(problem.with_tensors(given), scaling=scaling)
 
 
@@ -152,7 +157,7 @@ def prepare(
 ) -> Call:
     """`on_host` has the slots of host arrays, and whether each has to be packed on the host."""
     tensors = list(operands)
-    problem = _checked(op, tensors, options, scaling)
+    problem = checked(op, tensors, options, scaling)
     new = [(s, t) for s, t in enumerate(tensors) if t and operands[s] is None]
     for slot, tensor in enumerate(tensors):
         # Only what lies on the device already, and is no broadcast, is known to fit there.

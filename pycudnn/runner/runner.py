@@ -5,21 +5,23 @@ from marshal import dumps
 from typing import Any
 
 from pycudnn._ffi.owner import release_queued
-from pycudnn.device.base import CAPTURING
+from pycudnn.device.base import CAPTURING, Device
 from pycudnn.device.host import untyped_array
 from pycudnn.device.pool import Block
-from pycudnn.device.protocols import GLANCES
+from pycudnn.device.protocols import FAST_READERS
+from pycudnn.device.view import View
+from pycudnn.engines import Settings
 from pycudnn.errors import CudaError, CudnnError, Error, OutOfMemoryError
 from pycudnn.problems.options import real
-from pycudnn.problems.plan import UNSCALED
 from pycudnn.problems.tensor import Tensor
-from pycudnn.runner import parcel
-from pycudnn.runner.cache import exact_key, plain
+from pycudnn.runner import fallback, staging
+from pycudnn.runner.bound import BoundOperands
+from pycudnn.runner.cache import PlanCache, exact_key, plain
 from pycudnn.runner.operands import Described
 from pycudnn.runner.operation import Operation
-from pycudnn.runner.prepare import Call, prepare, refuse_overlap
+from pycudnn.runner.prepare import Call, PlanInfo, prepare, refuse_overlap
+from pycudnn.runner.recording import Recording
 from pycudnn.runner.session import Session, capturing
-from pycudnn.runner.visit import Visit
 
 _new = object.__new__
 
@@ -28,6 +30,25 @@ class Runner(Session):
     """Runs calls. A plan's key holds all that its checks depended on, so a hit needs only the
     checks that depend on addresses and scalars.
     """
+
+    def __init__(self, device: Device, settings: Settings, buffer_type: type[View]) -> None:
+        super().__init__(device, settings)
+        self.buffer_type = buffer_type
+        self.plans = PlanCache()
+        self.last_plan: PlanInfo | None = None
+        self.last_call: Call | None = None
+        self.recording: Recording | None = None  # The capture that this handle has begun.
+        self.recorded_by_others = Recording(ours=False)
+
+    def clear(self) -> None:
+        self.plans.clear()
+        self.last_call = None
+        super().clear()
+
+    def close(self) -> None:
+        super().close()
+        self.recorded_by_others = Recording(ours=False)
+        release_queued()
 
     def run(
         self,
@@ -46,13 +67,13 @@ class Runner(Session):
         with self.lock:
             state = self.enter()
             try:
-                loans = self.loans
-                if (loans.batch or loans.pending) and not state & CAPTURING:
-                    loans.poll()
+                held = self.borrowed
+                if (held.batch or held.pending) and not state & CAPTURING:
+                    held.poll()
                 if type(alpha) is not float or type(beta) is not float:
                     alpha, beta = real("alpha", alpha), real("beta", beta)
                 scaling = "none"
-                scalars: tuple[float, ...] = UNSCALED
+                scalars: tuple[float, ...] = (1.0, 0.0)
                 if beta or alpha != 1.0:
                     scaling = "accumulate" if alpha == beta == 1.0 else "general"
                     scalars = (alpha, beta)
@@ -69,10 +90,10 @@ class Runner(Session):
                     if value is None:
                         key.append(None)
                         pointers.append(0)
-                    elif (kind := type(value)) is buffer_type and value._home is self:
+                    elif (kind := type(value)) is buffer_type and value._session is self:
                         key.append(value._key)
                         pointers.append(value._address)
-                    elif (glance := GLANCES.get(kind)) and (seen := glance(value)):
+                    elif (read := FAST_READERS.get(kind)) and (seen := read(value)):
                         address, signature, producer, owner = seen
                         if producer != stream and producer is not None:
                             break
@@ -94,16 +115,16 @@ class Runner(Session):
                             _refuse_overlap(op, call, pointers, i, j)
                     if call.allocations:
                         results = self._allocate(call, operands, pointers, beta)
-                    scratch = self.scratch(call) if call.scratch else None
+                    scratch = call.scratch and fallback.scratch_for(call, self.target, self.scratch)
                     pointers.append(scratch.address if scratch else 0)
                     try:
                         call.launch(pointers, scalars)
                     except (CudnnError, CudaError) as error:
                         _describe(error, op, call.tensors)
-                        self.relaunch(call, error, pointers, scalars)
+                        fallback.relaunch(call, self, error, pointers, scalars)
                     finally:
                         if borrowed:
-                            loans.hold(borrowed, call.nbytes)
+                            held.hold(borrowed, call.nbytes)
 
                 if info := call.info:
                     self.last_plan, self.last_call = info, call
@@ -129,15 +150,15 @@ class Runner(Session):
         operands: Sequence[Any],
         options: tuple[Any, ...],
         scalars: tuple[float, ...],
-        quick_key: list[Any],
+        fast_key: list[Any],
         state: int,
     ) -> tuple[Call, list[Any]]:
         """Any call: a first one, a captured one, or one with host arrays or other streams."""
-        visit = Visit(self, op, operands)
-        key, pointers = quick_key[:3], visit.pointers
-        key += visit.admit_all()
+        bound = BoundOperands(self, op, operands)
+        key, pointers = fast_key[:3], bound.pointers
+        key += bound.bind_all()
         try:
-            call = self.plans.get(tuple(key)) or self._plan(visit, options, key, state)
+            call = self.plans.get(tuple(key)) or self._plan(bound, options, key, state)
             call.used = True
             for i, j, low, high in call.hazards:
                 if low < pointers[j] - pointers[i] < high:
@@ -146,38 +167,41 @@ class Runner(Session):
             if state & CAPTURING:
                 with capturing(state):
                     recording = self.recording or self.recorded_by_others
-                    recording.check(visit, call)
+                    recording.check(bound, call)
                     results = self._allocate(call, operands, pointers, scalars[1])
-                    recording.add(visit, call, results, scalars)
+                    recording.add(bound, call, results, scalars)
             else:
                 results = self._allocate(call, operands, pointers, scalars[1])
-                visit.launch(call, results, scalars)
+                bound.launch(call, results, scalars)
         except CudnnError as error:
-            _describe(error, op, visit.tensors)
+            _describe(error, op, bound.tensors)
             raise
-        # The same operands, seen at a glance, may now take the hot path.
-        glanced = visit.borrowed and not visit.hosts and len(quick_key) == len(key)
-        if glanced and quick_key[2] == key[2] and tuple(key) in self.plans:
-            self.plans.add(tuple(quick_key), call)
+        # The same operands, as the fast readers see them, may now take the hot path.
+        foreign = bound.borrowed and not bound.hosts and len(fast_key) == len(key)
+        if foreign and fast_key[2] == key[2] and tuple(key) in self.plans:
+            self.plans.add(tuple(fast_key), call)
         return call, [each.array if type(each) is Described else each for each in results]
 
-    def _plan(self, visit: Visit, options: tuple[Any, ...], key: list[Any], state: int) -> Call:
+    def _plan(
+        self, bound: BoundOperands, options: tuple[Any, ...], key: list[Any], state: int
+    ) -> Call:
         options = plain(options)
         key[2] = exact_key(options)
         if key[2] and (call := self.plans.get(tuple(key))):
             return call
-        on_host = {slot: not form.direct for slot, (_, form) in visit.hosts.items()}
+        on_host = {slot: not form.direct for slot, (_, form) in bound.hosts.items()}
         with capturing(state):
             release_queued()
             call = self.with_room(
-                lambda: prepare(visit.op, visit.tensors, on_host, options, key[1], self.target)
+                lambda: prepare(bound.op, bound.tensors, on_host, options, key[1], self.target)
             )
-        travelling = {s: form.tensor for s, (_, form) in visit.hosts.items()} | dict(
+        travelling = {s: form.tensor for s, (_, form) in bound.hosts.items()} | dict(
             call.host_results
         )
-        returning = max(travelling, default=-1) >= len(visit.op.inputs)
-        if returning and not call.verbatim and parcel.fits(list(travelling.values())):
-            call.parcel = parcel.Parcel(self, travelling, visit.op.output_slots)
+        returning = max(travelling, default=-1) >= len(bound.op.inputs)
+        if returning and not call.verbatim and staging.fits(list(travelling.values())):
+            places = self.staging_buffer(), travelling, bound.op.output_slots
+            call.staged = staging.StagedTransfer(self.queue, *places)
         if key[2] and not call.chosen.provisional:
             self.plans.add(tuple(key), call)
         return call

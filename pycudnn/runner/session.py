@@ -1,4 +1,4 @@
-"""A handle's state: its stream, memory, plans and lifetime, under one lock."""
+"""A handle's state: its stream, memory and lifetime, under one lock."""
 
 import os
 import threading
@@ -8,19 +8,16 @@ from typing import NoReturn, TypeVar
 from weakref import WeakSet
 
 from pycudnn._ffi.owner import Owned, captures, holding_frees, release_queued
+from pycudnn.device import open_queue
 from pycudnn.device.base import CAPTURING, FORKED, Device
-from pycudnn.device.host import Recycler
-from pycudnn.device.loans import Loans
+from pycudnn.device.borrowed import BorrowedArrays
+from pycudnn.device.host import HostPool
 from pycudnn.device.pool import Block, Memory, Pool, empty_pools
 from pycudnn.device.streams import resolve_stream
 from pycudnn.device.view import View
-from pycudnn.engines import Target
-from pycudnn.errors import CudaError, CudnnError, Error, OutOfMemoryError
-from pycudnn.problems.plan import Settings
-from pycudnn.runner import fallback, parcel
-from pycudnn.runner.cache import PlanCache
-from pycudnn.runner.prepare import Call, PlanInfo
-from pycudnn.runner.recording import Recording
+from pycudnn.engines import Settings, Target
+from pycudnn.errors import CudaError, OutOfMemoryError
+from pycudnn.runner import staging
 
 T = TypeVar("T")
 
@@ -32,82 +29,39 @@ class Session:
     """
     Attributes:
         enter: the queue's `enter`, or a function that raises once the handle cannot be used.
-        recording: the capture that this handle has begun, if any.
     """
 
-    def __init__(self, device: Device, settings: Settings, buffer_type: type[View]) -> None:
+    def __init__(self, device: Device, settings: Settings) -> None:
         release_queued()
         self.lock = threading.RLock()
-        self.queue = device.open_queue()
+        self.queue = open_queue(device)
         self.enter: Callable[[], int] = self.queue.enter
         self.target = Target(self.queue, settings)
         self.pool = Pool(self.queue)
-        self.recycler = Recycler()
-        self.loans = Loans(self.queue)
-        self.plans = PlanCache()
-        self.last_plan: PlanInfo | None = None
-        self.last_call: Call | None = None
-        self.recording: Recording | None = None
+        self.host_pool = HostPool()
+        self.borrowed = BorrowedArrays(self.queue)
         self.usable = True
         self.forked = False
-        self.buffer_type = buffer_type
-        self.recorded_by_others = Recording(ours=False)
         self._scratch: Block | None = None
-        self._tray: Owned | None = None
+        self._staging: Owned | None = None
         self._stream_owner: object = None
         _sessions.add(self)
 
-    def scratch(self, call: Call, resident: bool = True) -> Block | None:
-        """The scratch memory of a call, which gets a leaner plan if there is no room for it.
+    def scratch(self, size: int) -> Block:
+        if size > _RESIDENT_SCRATCH:
+            return self.block(size)
+        if self._scratch is None:
+            self._scratch = self.block(_RESIDENT_SCRATCH)
+            self._scratch.session = None  # A cycle would keep a dropped handle alive.
+        return self._scratch
 
-        Args:
-            resident: whether it may be the block that all small calls share.
-        """
-        while size := call.scratch:
-            try:
-                if size > _RESIDENT_SCRATCH or not resident:
-                    return self.block(size)
-                if self._scratch is None:
-                    self._scratch = self.block(_RESIDENT_SCRATCH)
-                    self._scratch.home = None  # A cycle would keep a dropped handle alive.
-                return self._scratch
-            except OutOfMemoryError:
-                if not fallback.use_less_workspace(call, self.target):
-                    raise
-        return None
-
-    def relaunch(
-        self, call: Call, error: Error, pointers: list[int], scalars: Sequence[float]
-    ) -> None:
-        """Runs a call whose launch has raised `error` on its next plans, or raises that."""
-        latest, made_room = error, False
-        while self.queue.is_sound():
-            intact = fallback.operands_are_intact(call, latest, pointers, scalars[1])
-            if isinstance(latest, OutOfMemoryError):  # cuDNN loads a kernel at its first launch.
-                if made_room or captures:
-                    break
-                made_room = True
-                self.make_room()
-            elif not fallback.replace_failed(call, self.target, latest):
-                break
-            if not intact:
-                break
-            scratch = self.scratch(call)
-            pointers[-1] = scratch.address if scratch else 0
-            try:
-                return call.launch(pointers, scalars)
-            except (CudnnError, CudaError) as another:
-                latest = another
-        raise error
-
-    def tray(self) -> Owned:
-        """The pinned memory that every parcel goes through."""
-        self._tray = self._tray or self.queue.device.allocate_pinned(parcel.MOST_BYTES)
-        return self._tray
+    def staging_buffer(self) -> Owned:
+        self._staging = self._staging or self.queue.device.allocate_pinned(staging.BUFFER_BYTES)
+        return self._staging
 
     @property
     def pinned_bytes(self) -> int:
-        return self.queue.staging_bytes + parcel.MOST_BYTES * bool(self._tray)
+        return self.queue.staging_bytes + staging.BUFFER_BYTES * bool(self._staging)
 
     def wait_for(self, streams: Sequence[int]) -> None:
         """Orders our next work after what producers have queued."""
@@ -124,16 +78,16 @@ class Session:
         for stream in streams:
             self.queue.order(self.queue.stream, stream)
         if borrowed:
-            self.loans.hold(borrowed, nbytes)
+            self.borrowed.hold(borrowed, nbytes)
 
     def adopt(self, view: View) -> tuple[Memory, int | None]:
         """Admits a buffer. Gives its memory, and the stream of the handle that it belongs to."""
         memory = view._open_memory("it")
         if view._device is not self.queue.device:
             raise ValueError(f"it is on {view._device}, but the handle is on {self.queue.device}")
-        if memory.home is None or not memory.home.usable:
-            memory.home = self
-        return memory, memory.home.queue.stream
+        if memory.session is None or not memory.session.usable:
+            memory.session = self
+        return memory, memory.session.queue.stream
 
     def with_room(self, action: Callable[[], T]) -> T:
         """Runs something that needs device memory, and again after freeing all that can be."""
@@ -173,11 +127,11 @@ class Session:
     def finish(self) -> None:
         """Waits for our stream, and lets go of what its work was holding."""
         self.queue.device.stream_done(self.queue.stream, block=True)
-        self.loans.return_all()
+        self.borrowed.return_all()
 
-    def set_stream(self, stream: object) -> None:
+    def set_stream(self, stream: object, recording: bool = False) -> None:
         queue, device = self.queue, self.queue.device
-        with self.selected("set_stream" if self.recording else ""):
+        with self.selected("set_stream" if recording else ""):
             number, owner = resolve_stream(stream, device)
             # Pooled memory and scratch pass to the new stream, so it must queue behind the old.
             self._order_across(queue.stream, number)
@@ -199,11 +153,10 @@ class Session:
 
     def clear(self) -> None:
         self.finish()
-        self.plans.clear()
         self.target.pins.clear()
         self.target.failed.clear()
-        self._scratch = self._tray = self.last_call = None
-        self.recycler.clear()
+        self._scratch = self._staging = None
+        self.host_pool.clear()
         self.queue.clear()
         self.pool.trim()
 
@@ -216,12 +169,10 @@ class Session:
                     self.clear()
                 finally:
                     self._disable(ValueError, "the handle is closed")
-                    self.recorded_by_others = Recording(ours=False)
                     self._stream_owner = None
-                    self.recycler.close()
+                    self.host_pool.close()
                     self.queue.close()
                     self.pool.close()
-                    release_queued()
 
     def abandon(self) -> None:
         """For a handle that was dropped while its buffers or graphs, which need this, live on.
@@ -229,8 +180,8 @@ class Session:
         It lets go of the memory that was kept for later calls. A finaliser may call it.
         """
         self.pool.close()
-        self.recycler.close()
-        self.loans = Loans(self.queue)
+        self.host_pool.close()
+        self.borrowed = BorrowedArrays(self.queue)
         self._scratch = None
 
     def _disable(self, kind: type[Exception], message: str) -> None:

@@ -7,9 +7,8 @@ from functools import cache, lru_cache, partial
 from pycudnn._ffi import ffi, lib, loader
 from pycudnn._ffi.owner import Owned, created
 from pycudnn._ffi.status import call_cuda, cuda_error, text
-from pycudnn.device.base import FORKED, Device, Queue
+from pycudnn.device.base import FORKED, Device
 from pycudnn.device.cuda.nvrtc import compile_kernel
-from pycudnn.device.cuda.queue import GpuQueue
 from pycudnn.errors import CudaError, Error, LibraryError, NoDeviceError
 
 
@@ -107,15 +106,12 @@ class Gpu(Device):
 
         return Owned(value, release, needs)
 
-    def _load_kernel(self, source: str) -> Owned:
-        """The function `run` of a CUDA C++ source."""
+    def _load_kernel(self, source: str, name: str) -> Owned:
+        """The function of this name in a CUDA C++ source."""
         image = compile_kernel(source, self.architecture)
         module = self.own(created(self.call, lib.cuModuleLoadData, image), lib.cuModuleUnload)
-        function = created(self.call, lib.cuModuleGetFunction, module.value, b"run")
+        function = created(self.call, lib.cuModuleGetFunction, module.value, name.encode())
         return Owned(function, None, module)
-
-    def open_queue(self) -> Queue:
-        return GpuQueue(self)
 
     def allocate(self, nbytes: int) -> Owned:
         return self.own(created(self.call, lib.cuMemAlloc_v2, nbytes), lib.cuMemFree_v2)

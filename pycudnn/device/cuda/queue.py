@@ -1,19 +1,16 @@
 """One handle's work on a GPU: its stream, its cuDNN handle, and graph capture."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from pycudnn._ffi import ffi, lib, loader
 from pycudnn._ffi.owner import Owned, created
 from pycudnn._ffi.status import call_cublas, call_cuda, call_cudnn, cuda_error, cudnn_error
 from pycudnn.device.base import Queue
+from pycudnn.device.cuda.device import Gpu
 from pycudnn.device.cuda.transfer import Transfers
 from pycudnn.errors import LibraryError
-from pycudnn.problems.plan import Launch
-
-if TYPE_CHECKING:
-    from pycudnn.device.cuda.device import Gpu
 
 T = TypeVar("T")
 
@@ -21,7 +18,7 @@ T = TypeVar("T")
 class GpuQueue(Queue):
     """`native` is the pc_queue that plans launch on. Its stream is the private one in a capture."""
 
-    def __init__(self, device: "Gpu") -> None:
+    def __init__(self, device: Gpu) -> None:
         super().__init__(device)
         self.gpu = device
         self.native = ffi.new("pc_queue *", {"context": self.gpu.context})
@@ -110,9 +107,6 @@ class GpuQueue(Queue):
             if not self.gpu.status(lib.cuStreamEndCapture, self._capture_stream.value, graph):
                 self.gpu.call(lib.cuGraphDestroy, graph[0])
         self._launch_on(self.stream)
-
-    def record(self, launch: Launch, pointers: list[int], scalars: Sequence[float]) -> None:
-        launch(pointers, scalars)
 
     def end_capture(self, needs: object) -> Callable[[], None]:
         graph = ffi.new("uintptr_t *")

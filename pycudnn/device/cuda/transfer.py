@@ -19,8 +19,8 @@ class Transfers:
     def __init__(self, device: Device, queue: Any) -> None:
         self._device = device
         self._queue = queue
-        self._most_lanes = min(lib.PC_LANES, len(os.sched_getaffinity(0)))
-        self._lanes = ffi.new("pc_lane[]", self._most_lanes)
+        self._max_lanes = min(lib.PC_LANES, len(os.sched_getaffinity(0)))
+        self._lanes = ffi.new("pc_lane[]", self._max_lanes)
         self._owned: list[tuple[Owned, ...]] = []
 
     @property
@@ -46,7 +46,7 @@ class Transfers:
             if pinned:  # Otherwise the driver has finished with the host memory already.
                 call_cuda(lib.cuStreamSynchronize, stream)
             return
-        count = min(nbytes // PIECE, self._most_lanes) or 1
+        count = min(nbytes // PIECE, self._max_lanes) or 1
         while len(self._owned) < count:
             self._add_lane()
         status = lib.pc_transfer(

@@ -2,17 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.owner import Owned, created
-from pycudnn._ffi.status import call_cudnn, cudnn_error
-from pycudnn.engines import Target
-from pycudnn.engines.cudnn import DATA_TYPES
-from pycudnn.problems.dtypes import HALVES
+from pycudnn._ffi.status import call_cudnn
+from pycudnn.device.base import Launch
+from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
+from pycudnn.engines.answers import rewrite_to
+from pycudnn.engines.plan import Binding
+from pycudnn.errors import NotSupportedError
+from pycudnn.problems.dtypes import DTYPES, FLOATS, HALVES
 from pycudnn.problems.options import INT_LIMIT
-from pycudnn.problems.plan import SCRATCH, Answer, Plan, Problem, Refusal, Rewrite, stand_ins
+from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor, merge_axes
+
+
+def data_type(dtype: str) -> int:
+    return int(getattr(lib, f"CUDNN_DATA_{DTYPES[dtype].cudnn}"))
+
+
+def size_from(function: Callable[..., int], *arguments: object) -> int:
+    """Calls a function whose last argument receives a count of bytes, and returns that."""
+    size = ffi.new("size_t *")
+    call_cudnn(function, *(a.value if isinstance(a, Owned) else a for a in arguments), size)
+    return int(size[0])
 
 
 def descriptor(kind: str, *fields: object, setter: str = "") -> Owned:
@@ -23,21 +38,26 @@ def descriptor(kind: str, *fields: object, setter: str = "") -> Owned:
     return owned
 
 
-def tensor_descriptor(tensor: Tensor) -> Owned:
+def tensor_descriptor(tensor: Tensor, rank: int = 4) -> Owned:
     """Most classic calls want four axes at least, so a smaller rank gains axes at the end."""
-    ones = (1,) * (4 - tensor.rank)
+    ones = (1,) * (rank - tensor.rank)
     shape, strides = tensor.shape + ones, tensor.strides + ones
-    dtype = DATA_TYPES[tensor.dtype]
-    return descriptor("Tensor", dtype, len(shape), shape, strides, setter="TensorNd")
+    return descriptor(
+        "Tensor", data_type(tensor.dtype), len(shape), shape, strides, setter="TensorNd"
+    )
+
+
+def expect_32_bit_sizes(problem: Problem[Any]) -> None:
+    if any(tensor.size >= INT_LIMIT for tensor in problem.tensors.values()):
+        raise NotSupportedError("the limit of the classic calls is 2**31 - 1 elements")
 
 
 def conform(problem: Problem[Any], order: Sequence[int] | None = None) -> Rewrite | Refusal | None:
     """Asks for dense tensors with their axes in one order, and nothing added to the result."""
-    tensors = {slot: t for slot, t in enumerate(problem.plain().tensors) if t}
-    if any(tensor.dtype not in DATA_TYPES for tensor in tensors.values()):
+    tensors = problem.plain().tensors
+    if any(tensor.dtype not in FLOATS for tensor in tensors.values()):
         return Refusal("the classic calls take float types only")
-    if any(tensor.size >= INT_LIMIT for tensor in tensors.values()):
-        return Refusal("the limit of the classic calls is 2**31 - 1 elements")
+    expect_32_bit_sizes(problem)
     # cuDNN would round a half result before it scales it, and has few calls for bfloat16.
     dtypes = {tensor.dtype for tensor in tensors.values()}
     widen = len(dtypes) > 1 or "bfloat16" in dtypes
@@ -52,25 +72,50 @@ def conform(problem: Problem[Any], order: Sequence[int] | None = None) -> Rewrit
             tensor.shape, dtype, [axis - missing for axis in own if axis >= missing]
         )
 
-    wanted = stand_ins(problem, {slot: dense(tensor) for slot, tensor in tensors.items()})
-    if problem.has_epilogue:
-        wanted = wanted.plain()
-    return Rewrite(wanted) if wanted != problem else None
+    wanted = problem.with_stand_ins({name: dense(tensor) for name, tensor in tensors.items()})
+    return rewrite_to(wanted.plain() if problem.has_epilogue else wanted, problem)
 
 
-class Address(NamedTuple):
-    """Among a call's arguments, the address that a slot has at launch."""
-
-    slot: int
-
-
-class Scalar(NamedTuple):
+class Factor(NamedTuple):
     """Among a call's arguments, a pointer to alpha or beta."""
 
     place: int
 
 
-ALPHA, BETA, WORKSPACE = Scalar(0), Scalar(1), Address(SCRATCH)
+ALPHA, BETA = Factor(0), Factor(1)
+
+
+def library_plan(
+    function: Callable[..., None],
+    arguments: Sequence[object],
+    dtype: str,
+    algorithm: str,
+    workspace: int,
+) -> Plan:
+    """The plan that calls a C function on data of type `dtype`.
+
+    Among the arguments, a string stands for the address or the scalar of that name.
+    """
+    factors = ffi.new("double[2]" if dtype == "float64" else "float[2]")
+
+    def fixed(argument: object) -> object:
+        if isinstance(argument, Factor):
+            return factors + argument.place
+        return argument.value if isinstance(argument, Owned) else argument
+
+    def bind(bound: Binding) -> Launch:
+        values, alpha, beta = list(map(fixed, arguments)), bound["alpha"].read, bound["beta"].read
+        named = [(place, bound[a].read) for place, a in enumerate(arguments) if isinstance(a, str)]
+
+        def launch(pointers: list[int], scalars: tuple[float, ...], _: object = arguments) -> None:
+            factors[0], factors[1] = alpha(pointers, scalars), beta(pointers, scalars)
+            for place, read in named:
+                values[place] = read(pointers, scalars)
+            function(*values)
+
+        return launch
+
+    return Plan(bind, algorithm, workspace)
 
 
 def call_plan(
@@ -78,65 +123,43 @@ def call_plan(
     function: Callable[..., int],
     arguments: Sequence[object],
     dtype: str,
-    *,
-    algorithm: str = "",
     workspace: int = 0,
-) -> Plan | Refusal:
-    """The plan that calls `function(handle, *arguments)`, on data of type `dtype`."""
+) -> Plan:
+    """`library_plan` for a function of cuDNN's, which takes the handle first."""
     if workspace > target.settings.workspace_limit:
-        return Refusal(f"it needs {workspace:,} bytes, more than workspace_limit")
-    factors = ffi.new("double[2]" if dtype == "float64" else "float[2]")
-    fixed: list[object] = [target.gpu_queue.native.cudnn]
-    addresses = []
-    for argument in arguments:
-        if isinstance(argument, Address):
-            addresses.append((len(fixed), argument.slot))
-        elif isinstance(argument, Scalar):
-            argument = factors + argument.place
-        fixed.append(argument.value if isinstance(argument, Owned) else argument)
-
-    def launch(pointers: list[int], scalars: Sequence[float], _owners: object = arguments) -> None:
-        factors[0], factors[1] = scalars[0], scalars[1]
-        for place, slot in addresses:
-            fixed[place] = pointers[slot]
-        if status := function(*fixed):
-            raise cudnn_error(status, function.__name__)
-
-    return Plan(launch, algorithm or function.__name__, workspace)
+        raise NotSupportedError(f"it needs {workspace:,} bytes, more than workspace_limit")
+    checked = partial(call_cudnn, function, target.gpu_queue.native.cudnn)
+    return library_plan(checked, arguments, dtype, function.__name__, workspace)
 
 
-def needing_repair(problem: Problem[Any], answer: Plan | Refusal) -> Answer:
+def needing_repair(problem: Problem[Any], plan: Plan) -> Answer:
     """A repair goes over the plain result, so any scaling has to come after it."""
-    if problem.scaling != "none":
-        return Rewrite(problem.plain())
-    return replace(answer, needs_repair=True) if isinstance(answer, Plan) else answer
+    return rewrite_to(problem.plain(), problem) or replace(plan, needs_repair=True)
 
 
-def operand(
-    problem: Problem[Any], slot: int, tensor: Tensor | None = None
-) -> tuple[Owned, Address]:
-    """The descriptor and the address that stand for one tensor among a call's arguments."""
-    tensor = tensor or problem.tensor(slot)
-    return tensor_descriptor(tensor), Address(slot)
+def described(tensor: Tensor, *names: str) -> list[object]:
+    """Among a call's arguments, the descriptor and the address of operands that are all alike."""
+    shared = tensor_descriptor(tensor)
+    return [argument for name in names for argument in (shared, name)]
 
 
 def merged_axes(
-    problem: Problem[Any], slots: Sequence[int], largest: Tensor
+    problem: Problem[Any], names: Sequence[str], largest: Tensor
 ) -> list[tuple[int, Shape]]:
     """The fewest axes that describe tensors which broadcast to `largest`, in its order."""
-    spread = [problem.tensor(s).broadcast(largest.shape).transposed(largest.order) for s in slots]
+    spread = [problem[name].broadcast(largest.shape).transposed(largest.order) for name in names]
     return merge_axes(spread[0].shape, [tensor.strides for tensor in spread])
 
 
 def merged_operands(
-    problem: Problem[Any], slots: Sequence[int], largest: Tensor
-) -> list[tuple[Owned, Address]]:
-    """`operand` for each slot, under `merged_axes`. A broadcast axis has size 1."""
-    axes = merged_axes(problem, slots, largest)
+    problem: Problem[Any], names: Sequence[str], largest: Tensor
+) -> list[list[object]]:
+    """`described` for each name, under `merged_axes`. A broadcast axis has size 1."""
+    axes = merged_axes(problem, names, largest)
     operands = []
-    for place, slot in enumerate(slots):
+    for place, name in enumerate(names):
         shape = [1] * (4 - len(axes)) + [size if steps[place] else 1 for size, steps in axes]
         strides = [0] * (4 - len(axes)) + [steps[place] for _, steps in axes]
         order = Tensor(tuple(shape), tuple(strides), largest.dtype).order
-        operands.append(operand(problem, slot, Tensor.dense(shape, largest.dtype, order)))
+        operands.append(described(Tensor.dense(shape, largest.dtype, order), name))
     return operands

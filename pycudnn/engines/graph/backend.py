@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.owner import created
 from pycudnn._ffi.status import call_cudnn
-from pycudnn.engines.cudnn import DATA_TYPES
-from pycudnn.problems.tensor import Tensor
 
 
 class Typed(NamedTuple):
@@ -16,10 +14,6 @@ class Typed(NamedTuple):
     kind: str
     value: Any
     ctype: str = "int"
-
-
-def data_type(dtype: str) -> Typed:
-    return Typed("DATA_TYPE", DATA_TYPES[dtype])
 
 
 def _encode(value: object) -> tuple[str, Any]:
@@ -65,10 +59,6 @@ class Descriptor:
         if attributes:
             call_cudnn(lib.cudnnBackendFinalize, self.address)
 
-    def __repr__(self) -> str:
-        """All that it was made from, so it can be part of a key on disk."""
-        return f"{self._prefix}{self._children}"
-
     def _codes(self, name: str, kind: str) -> tuple[int, int]:
         return getattr(lib, self._prefix + name.upper()), getattr(lib, f"CUDNN_TYPE_{kind}")
 
@@ -112,21 +102,3 @@ class Descriptor:
         for blank in blanks:
             blank._children = {"parent": self}
         return blanks and blanks[: self._get(name, *_encode(blanks))]
-
-
-def tensor(slot: int, tensor: Tensor, **more: object) -> Descriptor:
-    """A tensor whose address comes from the call's `slot`."""
-    return Descriptor(
-        "TENSOR",
-        unique_id=slot + 1,  # cuDNN 9.19's norms take an id of 0 for a missing tensor.
-        data_type=data_type(tensor.dtype),
-        dimensions=tensor.shape,
-        strides=tensor.strides,
-        byte_alignment=tensor.alignment,
-        **more,
-    )
-
-
-def by_value(slot: int, scalar: Tensor) -> Descriptor:
-    """A scalar that cuDNN reads at launch, from the host address in the call's `slot`."""
-    return tensor(slot, scalar, is_by_value=Typed("BOOLEAN", True, "bool"))

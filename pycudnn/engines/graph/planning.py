@@ -1,21 +1,24 @@
 """From a graph of operations to plans: heuristics, the handle's settings, and the launch."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from pycudnn import disk_cache
 from pycudnn._ffi import ffi, lib, native
 from pycudnn._ffi.status import cudnn_error
-from pycudnn.engines import Target
+from pycudnn.device.base import Launch
+from pycudnn.device.cuda.queue import GpuQueue
+from pycudnn.engines import Answer, Choice, Choices, Plan, Refusal, Target
 from pycudnn.engines.graph.backend import Descriptor, Typed
+from pycudnn.engines.graph.lowering import lower, unique_ids
+from pycudnn.engines.graph.operation_graph import OperationGraph
+from pycudnn.engines.plan import Binding
 from pycudnn.errors import CudnnError
-from pycudnn.problems.plan import Answer, Choice, Choices, Launch, Plan, Problem, Refusal
 
 _WINOGRAD = {getattr(lib, name) for name in dir(lib) if "_NOTE_WINOGRAD" in name}
-_MOST_CANDIDATES = 24
-_MOST_KNOBS = 20
+_MAX_CANDIDATES = 24
+_MAX_KNOBS = 20
 
 
 def _barred_notes(dtype: str, tf32: bool, winograd: bool, deterministic: bool) -> dict[int, str]:
@@ -37,10 +40,9 @@ def _barred_notes(dtype: str, tf32: bool, winograd: bool, deterministic: bool) -
 
 
 def search(
-    operations: Sequence[Descriptor],
-    problem: Problem[Any],
+    graph: OperationGraph,
     target: Target,
-    tf32: bool,
+    tf32: bool = False,
     winograd: bool = False,
     unnoted: Collection[int] = (),
 ) -> Choices:
@@ -50,35 +52,33 @@ def search(
         tf32, winograd: whether engines of these kinds may run.
         unnoted: the numbers of Winograd engines that do not say so.
     """
-    barred = _barred_notes(problem.tensor(0).dtype, tf32, winograd, target.settings.deterministic)
-    return Choices(
-        _Search(operations, problem, target, barred, unnoted).choices(), _MOST_CANDIDATES
-    )
+    # The first port of the first node reads the data.
+    dtype = graph.tensors[next(iter(graph.nodes[0].ports.values()))].tensor.dtype
+    barred = _barred_notes(dtype, tf32, winograd, target.settings.deterministic)
+    return Choices(_Search(graph, target, barred, unnoted).choices(), _MAX_CANDIDATES)
 
 
 class _Search:
     def __init__(
         self,
-        operations: Sequence[Descriptor],
-        problem: Problem[Any],
+        graph: OperationGraph,
         target: Target,
         barred: dict[int, str],
         unnoted: Collection[int],
     ) -> None:
-        self._operations, self._problem = operations, problem
-        self._target, self._barred, self._unnoted = target, barred, unnoted
+        self._graph, self._target, self._barred, self._unnoted = graph, target, barred, unnoted
         self._gpu: dict[str, object]
         if target.profile:
             self._gpu = {"deviceprop": Descriptor("DEVICEPROP", json_representation=target.profile)}
-            self._graph = Descriptor("OPERATIONGRAPH", ops=operations)
+            self._lowered = Descriptor("OPERATIONGRAPH", ops=lower(graph))
         else:
             self._gpu = {"handle": Typed("HANDLE", target.gpu_queue.native.cudnn, "uintptr_t")}
-            self._graph = Descriptor("OPERATIONGRAPH", ops=operations, **self._gpu)
+            self._lowered = Descriptor("OPERATIONGRAPH", ops=lower(graph), **self._gpu)
 
     def _configurations(self, mode: int) -> list[Descriptor]:
         heuristics = Descriptor(
             "ENGINEHEUR",
-            operation_graph=self._graph,
+            operation_graph=self._lowered,
             mode=Typed("HEUR_MODE", mode),
             **(self._gpu if self._target.profile else {}),
         )
@@ -98,7 +98,7 @@ class _Search:
                         "behavior_note"
                     )
                     answer = partial(self._answer, configuration, engine, name, compiles)
-                    yield Choice(name, answer, spare=compiles)
+                    yield Choice(name, answer, fallback=compiles)
             except CudnnError as error:
                 yield Choice("", partial(Refusal.of, error))
 
@@ -116,11 +116,11 @@ class _Search:
             return Refusal("an engine needs more than workspace_limit")
         winograd = bool(notes & _WINOGRAD)
         return Plan(
-            self._launch(plan),
+            partial(_bind, plan, self._graph, self._target.gpu_queue),
             name + ", Winograd" * winograd,
             workspace,
             needs_repair=winograd,
-            fused=len(self._operations) > 1,
+            fused=len(self._graph.nodes) > 1,
         )
 
     def _built(self, configuration: Descriptor) -> Descriptor:
@@ -128,7 +128,7 @@ class _Search:
 
     def _compiled(self, configuration: Descriptor, name: str) -> Descriptor:
         """A plan that takes up to a second to compile, and so is kept on disk."""
-        key = self._target.platform, self._operations, name
+        key = self._target.platform, self._graph, name
         if kept := disk_cache.read("plan", key):
             with suppress(CudnnError):
                 return Descriptor("EXECUTION_PLAN", **self._gpu, json_representation=kept)
@@ -137,27 +137,31 @@ class _Search:
             disk_cache.write("plan", key, plan.text("json_representation"))
         return plan
 
-    def _launch(self, plan: Descriptor) -> Launch:
-        queue, tensors = self._target.gpu_queue, self._problem.tensors
-        slots = [slot for slot, tensor in enumerate(tensors) if tensor]
-        kept = ffi.new(
-            "pc_graph_plan *", (queue.native, plan.address, len(slots), slots, len(tensors))
-        )
-        # A plan may own compiled code, which must outlive the work that is queued.
-        owner = queue.gpu.own(
-            0, lambda _: lib.pc_destroy_packs(kept), (plan, queue.native, queue.cudnn)
-        )
-        execute, address = native.execute, int(ffi.cast("uintptr_t", kept))
 
-        def launch(pointers: list[int], scalars: Sequence[float], _owner: object = owner) -> None:
-            if status := execute(address, pointers):
-                raise cudnn_error(status, "cudnnBackendExecute")
+def _bind(plan: Descriptor, graph: OperationGraph, queue: GpuQueue, bound: Binding) -> Launch:
+    given = {name: each.source for name, each in graph.tensors.items() if each.kind != "virtual"}
+    count, ids = len(given) + 1, unique_ids(graph)
+    arrays = (
+        ffi.new("pc_argument[]", [bound[source] for source in (*given.values(), "scratch")]),
+        ffi.new("int64_t[]", [ids[name] for name in given]),
+        ffi.new("float[]", count),
+        ffi.new("uintptr_t[]", count * lib.PC_KEPT_PACKS),
+    )
+    kept = ffi.new("pc_graph_plan *", (queue.native, plan.address, count, *arrays))
+    # A plan may own compiled code, which must outlive the work that is queued.
+    needs = plan, arrays, queue.native, queue.cudnn
+    owner = queue.gpu.own(0, lambda _: lib.pc_destroy_packs(kept), needs)
+    execute, address = native.execute, int(ffi.cast("uintptr_t", kept))
 
-        return launch
+    def launch(pointers: list[int], scalars: tuple[float, ...], _: object = owner) -> None:
+        if status := execute(address, pointers, scalars):
+            raise cudnn_error(status, "cudnnBackendExecute")
+
+    return launch
 
 
 def _name(engine: Descriptor, configuration: Descriptor) -> str:
     """An engine's number and the settings of its knobs, which tell its plans apart."""
-    knobs = configuration.descriptors("knob_choices", "KNOB_CHOICE", _MOST_KNOBS)
+    knobs = configuration.descriptors("knob_choices", "KNOB_CHOICE", _MAX_KNOBS)
     pairs = sorted((knob.code("knob_type"), knob.integer("knob_value")) for knob in knobs)
     return " ".join([f"engine {engine.integer('global_index')}", *(f"k{k}={v}" for k, v in pairs)])

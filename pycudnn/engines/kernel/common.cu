@@ -1,22 +1,11 @@
 // What every template uses. It includes no header, because the wheels' headers do not compile
 // alone and would cost more time than the kernels do.
 //
-// Defined by source.py: index_t; value_t, the type of the arithmetic; THREADS; WIDTH, the elements
-// that a thread moves at once; SCALING; OPERANDS; INPUTS(X), with X(name, operand, slot, type,
-// access); and perhaps ACTIVATION, an expression of x and coef that every store applies last.
+// Defined by source.py: a type for each dtype; KERNEL, its name; index_t; value_t, the type of the
+// arithmetic; THREADS; WIDTH, the elements that a thread moves at once; SCALING; OPERANDS, how many
+// have strides; ARRAYS(X) and INPUTS(X), with X(name, operand, type, access, base); SCALARS; and perhaps
+// ACTIVATION, an expression of x and coef that every store applies last.
 
-typedef signed char int8;
-typedef short int16;
-typedef int int32;
-typedef long long int64;
-typedef unsigned char uint8;
-typedef unsigned short uint16;
-typedef unsigned uint32;
-typedef unsigned long long uint64;
-typedef float float32;
-typedef double float64;
-struct float16 { uint16 bits; };
-struct bfloat16 { uint16 bits; };
 typedef INDEX index_t;
 typedef UNSIGNED_INDEX unsigned_t;
 typedef VALUE value_t;
@@ -28,10 +17,23 @@ typedef VALUE value_t;
 #define INFINITY __uint_as_float(0x7f800000)
 #define NAN __uint_as_float(0x7fc00000)
 
-// The first argument of every kernel. Scalars 0 and 1 are alpha and beta.
+// How the WIDTH elements of a pack lie. A POSITION has no memory: its value is its offset.
+enum Access { VECTOR, SAME, STRIDED, POSITION, STAGED };
+
+// An array x has its type x_t, its x_access, and x_operand, its place among the strides.
+#define X(name, operand, type, access, base) \
+    typedef type name##_t; \
+    constexpr Access name##_access = access; \
+    constexpr int name##_operand = operand;
+ARRAYS(X)
+#undef X
+
+// The first argument of every kernel: its arrays and its scalars, by name.
 struct Call {
-    char *pointers[12];
-    double scalars[8];
+#define X(name, operand, type, access, base) type *name;
+    ARRAYS(X)
+#undef X
+    double SCALARS;
 };
 
 template <class T> T widen(T value) { return value; }
@@ -88,7 +90,7 @@ struct Divisor {
 };
 
 // Maps a position in a nest of axes, the fastest first, to an offset in each operand.
-template <int AXES> struct Walk {
+template <int AXES> struct OffsetCalculator {
     Divisor sizes[AXES];
     int64 strides[AXES][OPERANDS];
 
@@ -105,9 +107,6 @@ template <int AXES> struct Walk {
         }
     }
 };
-
-// How the WIDTH elements of a pack lie. A POSITION has no memory: its value is its offset.
-enum Access { VECTOR, SAME, STRIDED, POSITION, STAGED };
 
 template <class T> struct Pack { T lanes[WIDTH]; };
 
@@ -132,10 +131,10 @@ template <class T> union Words {
 };
 
 // Only the first `count` lanes exist. The others repeat lane 0.
-template <class T, Access ACCESS>
-Pack<T> load(const char *base, index_t offset, index_t step, int count)
+template <Access ACCESS, class T>
+Pack<T> load(const T *base, index_t offset, index_t step, int count)
 {
-    const T *first = (const T *)base + offset;
+    const T *first = base + offset;
     Words<T> loaded;
     if (ACCESS == VECTOR && count == WIDTH) {
 #pragma unroll
@@ -159,7 +158,7 @@ enum Scaling { NONE, ACCUMULATE, GENERAL };
 template <class V> auto scaled(V value, const Call &call)
 {
     if constexpr (SCALING == GENERAL)
-        return value_t(call.scalars[0]) * value_t(value);
+        return value_t(call.alpha) * value_t(value);
     else if constexpr (SCALING == ACCUMULATE) // `store` adds in the type that this gives.
         return value_t(value);
     else
@@ -171,23 +170,23 @@ inline value_t activate(value_t x, value_t coef);
 #endif
 
 // Stores results, plus beta times what was there, which with a beta of 0 is never read.
-template <class T, Access ACCESS, class V>
-void store(char *base, index_t offset, index_t step, int count, V (&values)[WIDTH], const Call &call)
+template <Access ACCESS, class T, class V>
+void store(T *base, index_t offset, index_t step, int count, V (&values)[WIDTH], const Call &call)
 {
     if constexpr (SCALING != NONE) {
-        if (call.scalars[1] != 0) {
-            Pack<T> old = load<T, ACCESS>(base, offset, step, count);
+        if (call.beta != 0) {
+            Pack<T> old = load<ACCESS>(base, offset, step, count);
 #pragma unroll
             for (int lane = 0; lane < WIDTH; lane++)
-                values[lane] += V(call.scalars[1]) * widen(old.lanes[lane]);
+                values[lane] += V(call.beta) * widen(old.lanes[lane]);
         }
     }
 #ifdef ACTIVATION
 #pragma unroll
     for (int lane = 0; lane < WIDTH; lane++)
-        values[lane] = activate(values[lane], call.scalars[2]);
+        values[lane] = activate(values[lane], call.coef);
 #endif
-    T *first = (T *)base + offset;
+    T *first = base + offset;
     Words<T> result;
 #pragma unroll
     for (int lane = 0; lane < WIDTH; lane++)
@@ -204,21 +203,21 @@ void store(char *base, index_t offset, index_t step, int count, V (&values)[WIDT
 
 // A pack of every input.
 struct Inputs {
-#define X(name, operand, slot, type, access) Pack<type> name;
+#define X(name, operand, type, access, base) Pack<type> name;
     INPUTS(X)
 #undef X
 
     void read(const Call &call, const index_t (&offsets)[OPERANDS], const int64 *steps, int count)
     {
-#define X(name, operand, slot, type, access) \
-    name = load<type, access>(call.pointers[slot], offsets[operand], steps[operand], count);
+#define X(name, operand, type, access, base) \
+    name = load<access, type>(base, offsets[operand], steps[operand], count);
         INPUTS(X)
 #undef X
     }
 };
 
 // Gives one lane of each input its name, for the expressions that Python supplies. NAMES may add more.
-#define NAME_ONE(name, operand, slot, type, access) \
+#define NAME_ONE(name, operand, type, access, base) \
     [[maybe_unused]] const auto name = widen(inputs.name.lanes[lane]);
 #ifndef NAMES
 #define NAMES

@@ -1,7 +1,7 @@
 // One result from the same position of every input. The output is the last operand.
 //
 // Defined by elementwise.py: RANK; UNROLL, the packs that a thread has in flight; TAIL, whether the
-// last pack is short; RESULT, an expression; and OUT_SLOT, OUT_TYPE and OUT_ACCESS.
+// last pack is short; and RESULT, an expression.
 
 inline auto result_of(const Inputs &inputs, int lane, const Call &call)
 {
@@ -15,18 +15,18 @@ inline void write(const Inputs &inputs, index_t offset, index_t step, int count,
 #pragma unroll
     for (int lane = 0; lane < WIDTH; lane++)
         values[lane] = result_of(inputs, lane, call);
-    store<OUT_TYPE, OUT_ACCESS>(call.pointers[OUT_SLOT], offset, step, count, values, call);
+    store<out_access>(call.out, offset, step, count, values, call);
 }
 
 #ifndef TILE
 
 struct Geometry {
-    Walk<RANK> walk; // In packs.
+    OffsetCalculator<RANK> offsets; // In packs.
     int64 steps[OPERANDS];
     int64 packs, elements;
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const Geometry g)
+extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, const Geometry g)
 {
     index_t first = index_t(blockIdx.x) * (THREADS * UNROLL) + threadIdx.x;
     Inputs inputs[UNROLL];
@@ -36,7 +36,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const
     for (int u = 0; u < UNROLL; u++) {
         index_t pack = first + u * THREADS, offsets[OPERANDS] = {};
         if (pack < index_t(g.packs)) {
-            g.walk.add_offsets(pack, offsets);
+            g.offsets.add_offsets(pack, offsets);
             counts[u] = TAIL && pack + 1 == g.packs ? g.elements % WIDTH : WIDTH;
             inputs[u].read(call, offsets, g.steps, counts[u]);
             targets[u] = offsets[OPERANDS - 1];
@@ -52,15 +52,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const
 
 // One input runs fastest along another axis than the output does. A block reads a tile of it
 // along its own axis into shared memory, and writes along the output's. WIDTH is 1.
-// Also defined: TILE, and STAGED_NAME, STAGED_OPERAND, STAGED_SLOT and STAGED_TYPE.
+// Also defined: TILE, and STAGED_NAME, STAGED_OPERAND and STAGED_TYPE.
 
 struct Geometry {
-    Walk<RANK> tiles;
+    OffsetCalculator<RANK> tiles;
     int64 along[OPERANDS], across[OPERANDS]; // Strides of the output's axis, and of the input's.
     int64 along_size, across_size;
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const Geometry g)
+extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, const Geometry g)
 {
     // The padding spreads a column over the banks.
     __shared__ STAGED_TYPE tile[TILE][TILE + (sizeof(STAGED_TYPE) < 4 ? 4 / sizeof(STAGED_TYPE) : 1)];
@@ -73,8 +73,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) run(const Call call, const
         g.across_size - (row - g.tiles.sizes[1].divide(row) * g.tiles.sizes[1].value) * TILE;
     int fast = threadIdx.x % TILE, first = threadIdx.x / TILE;
 
-    const STAGED_TYPE *source = (const STAGED_TYPE *)call.pointers[STAGED_SLOT] +
-                                corner[STAGED_OPERAND] + fast * index_t(g.across[STAGED_OPERAND]);
+    const STAGED_TYPE *source =
+        call.STAGED_NAME + corner[STAGED_OPERAND] + fast * index_t(g.across[STAGED_OPERAND]);
     STAGED_TYPE held[TILE / ROWS];
 #pragma unroll
     for (int i = 0; i < TILE / ROWS; i++)

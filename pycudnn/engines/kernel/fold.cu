@@ -1,4 +1,4 @@
-// The fold of one number, for sweep.cu.
+// The fold of one number, for reduction.cu.
 //
 // Defined as expressions: IDENTITY; TERM, of the inputs; COMBINE, of total and next; and FINISH, of
 // total and count. It emits the total as `out`, or applies APPLIED, of the total and the inputs.

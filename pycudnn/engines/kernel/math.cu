@@ -94,9 +94,8 @@ template <class T> T shift_right(T a, T b)
 }
 
 // A scalar operand, rounded to T. It comes in two halves, since a double cannot hold an int64.
-template <class T> auto scalar(const Call &call, int place)
+template <class T> auto number(double high, double low)
 {
-    double high = call.scalars[place], low = call.scalars[place + 1];
     T value;
     if constexpr (IS_FLOAT<decltype(widen(value))>)
         narrow(value, high * 0x1p32 + low);

@@ -1,145 +1,212 @@
-"""Reductions and their gradients."""
+"""Plans reduction.cu: chooses the shape of a block, and whether to cut the reduced axes."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Any
+from pathlib import Path
 
-import numpy as np
-
-from pycudnn.engines import Target
+from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
-from pycudnn.engines.kernel.elementwise import problem_plan
-from pycudnn.engines.kernel.parts import with_scalar
-from pycudnn.engines.kernel.source import POSITION, Operand, Packing, named_inputs
-from pycudnn.engines.kernel.sweep import SUM, Sweep, applying, sweep_plan
-from pycudnn.problems.dtypes import FLOATS, accumulator
-from pycudnn.problems.plan import Plan, Problem
-from pycudnn.problems.reduction import ARG_OPS, Reduction
-from pycudnn.problems.tensor import Tensor
+from pycudnn.engines.kernel.source import FRAME, THREADS, Axis, Operand, Packing, power_of_two
+from pycudnn.engines.steps import in_turn
+from pycudnn.problems.dtypes import DTYPES
+from pycudnn.problems.problem import Scaling
+from pycudnn.problems.tensor import Shape, ceil_div
 
-_FOLDS = {
-    "sum": SUM,
-    "mean": SUM | {"FINISH": "total / count"},
-    "prod": SUM | {"IDENTITY": "1", "COMBINE": "total * next"},
-    "min": SUM | {"IDENTITY": "HIGHEST", "COMBINE": "minimum(total, next)"},
-    "max": SUM | {"IDENTITY": "LOWEST", "COMBINE": "maximum(total, next)"},
-    "absmax": SUM | {"TERM": "fabs(x)", "COMBINE": "maximum(total, next)"},
-    "norm1": SUM | {"TERM": "fabs(x)"},
-    "norm2": SUM | {"TERM": "value_t(x) * x", "FINISH": "sqrt(total)"},
-    "sum_squares": SUM | {"TERM": "value_t(x) * x"},
-}
-_GRADIENTS = {
-    "sum": "dy",
-    "mean": "dy / count",
-    "norm1": "gated(dy, sign(x))",
-    "norm2": "y == 0 ? 0 * dy : dy * (x / y)",
-    "sum_squares": "2 * x * dy",
-}
-_COUNT = "const value_t count = call.scalars[2];"
-_EXTREMES = {
-    "min": {"KEY": "x", "BEATS": "<", "BEATS_OR_TIES": "<="},
-    "max": {"KEY": "x", "BEATS": ">", "BEATS_OR_TIES": ">="},
-    "absmax": {"KEY": "fabs(x)", "BEATS": ">"},
-}
+SUM = {"IDENTITY": "0", "TERM": "x", "COMBINE": "total + next", "FINISH": "total"}
+"""The defines that make fold.cu a sum of x."""
+
+_ALGORITHM = "sweep"
+"""What `last_plan` calls this kernel. Programs may compare it, so it stays."""
+_WARP = 32
+_THREADS_PER_MULTIPROCESSOR = 2048
 
 
-def _bounds(dtype: str) -> dict[str, str]:
-    if dtype in FLOATS:
-        return {"LOWEST": "-INFINITY", "HIGHEST": "INFINITY"}
-    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return {"LOWEST": f"{low % 2**64}ull", "HIGHEST": f"{high}ull"}
+@dataclass(frozen=True)
+class Reducer:
+    """A reduction over the axes `reduced` of the first input, to whose shape the others broadcast.
 
-
-def _sweep(problem: Problem[Any], axes: Sequence[int], value: str, *names: str) -> Sweep:
-    """A fold of the problem's one input into its outputs, which get the given names."""
-    results = [Operand(n, s, problem.tensor(s)) for n, s in zip(names, problem.output_slots)]
-    inputs, scratch = named_inputs(problem, "x"), len(problem.tensors)
-    return Sweep("fold.cu", 1, value, inputs, axes, scratch, results, scaling=problem.scaling)
-
-
-def locate(
-    problem: Problem[Any], target: Target, axes: Sequence[int], op: str, *names: str
-) -> Plan:
-    """Writes the "min" or "max" as the output named `best`, and its place as `mark`."""
-    x = problem.tensor(0)
-    spread = Tensor.dense([size if a in axes else 1 for a, size in enumerate(x.shape)], "int64")
-    sweep = _sweep(problem, axes, accumulator(x.dtype), *names)
-    emitted = " ".join(f"results.{name} = {name};" for name in names)
-    walked = [axis for axis in x.order if axis in axes and x.shape[axis] > 1]
-    sweep = replace(
-        sweep,
-        template="extreme.cu",
-        words=4,
-        inputs=[*sweep.inputs, Operand("position", POSITION, spread)],
-        defines=_EXTREMES[op] | {"EMITTED": emitted, "IN_ORDER": int(walked == sorted(walked))},
-    )
-    return sweep_plan(sweep, target)
-
-
-def fold(problem: Problem[Any], target: Target, axes: Sequence[int], op: str) -> Plan:
-    value = accumulator(problem.output.dtype)
-    sweep = _sweep(problem, axes, value, "out")
-    # The square of any float16 fits in float32, and that of any float32 in float64.
-    narrow = problem.tensor(0).dtype == "float16" or value != accumulator(problem.tensor(0).dtype)
-    if op == "norm2" and not narrow:
-        return sweep_plan(replace(sweep, template="norm2.cu", words=3), target)
-    return sweep_plan(replace(sweep, defines=_FOLDS[op] | _bounds(value)), target)
-
-
-def forward(problem: Problem[Reduction], target: Target) -> Plan:
-    op, axes = problem.params.op, problem.params.axes
-    if op in ARG_OPS:
-        return locate(problem, target, axes, op.removeprefix("arg"), "mark")
-    return fold(problem, target, axes, op)
-
-
-def repair_rows(problem: Problem[Any], target: Target, axes: Sequence[int], **own: str) -> Plan:
-    """Plans repair_rows.cu, with its `own` defines."""
-    x = problem.tensor(0)
-    operands = [Operand("x", 0, x), Operand("out", 1, problem.output)]
-    kept, reduced = (
-        source.fastest_first(x.shape, operands, (a for a in x.order if (a in axes) == inside))
-        for inside in (False, True)
-    )
-    length = prod(x.shape[axis] for axis in axes)
-    value = accumulator(x.dtype)
-    defines = source.common_defines(
-        operands, 1, Packing(1, ["VECTOR"], False), value, "none", x.size
-    )
-    defines |= {"KEPT_RANK": len(kept), "REDUCED_RANK": len(reduced), "TYPE": x.dtype}
-    geometry = [*source.walk(kept), *source.walk(reduced), x.size // length, length]
-    grid = source.ceil_div(x.size // length, source.THREADS), 1
-    return source.kernel_plan(target, ("norm2.cu", "repair_rows.cu"), defines | own, geometry, grid)
-
-
-def repair(problem: Problem[Reduction], target: Target) -> Plan:
-    """cuDNN 9.19 starts a max or a min from the last finite number, which then beats infinity.
-    Its 2-norm lets the squares overflow.
+    Attributes:
+        name, value, scalars: as in `kernel_plan`.
+        results: what `emit` writes. They have size 1 on the reduced axes.
+        applied: what `apply` writes, if anything. Its name is "out".
+        template: the file that defines struct State, of at most `words` values.
     """
-    if problem.params.op == "norm2":
-        return repair_rows(problem, target, problem.params.axes)
-    bound = "-INFINITY" if problem.params.op == "max" else "INFINITY"
-    return repair_rows(problem, target, problem.params.axes, BOUND=bound, RESULT=bound)
+
+    name: str
+    value: str
+    inputs: Sequence[Operand]
+    reduced: Sequence[int]
+    results: Sequence[Operand] = ()
+    applied: Operand | None = None
+    scaling: Scaling = "none"
+    defines: Mapping[str, object] = field(default_factory=dict)
+    template: Path = FRAME / "fold.cu"
+    words: int = 1
+    scalars: Sequence[str] = ()
+
+    @property
+    def shape(self) -> Shape:
+        return self.inputs[0].tensor.shape
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [*self.inputs, *self.results, *filter(None, [self.applied])]
+
+    @property
+    def state_bytes(self) -> int:
+        return self.words * max(DTYPES[self.value].itemsize, 4)
 
 
-def gradient(
-    problem: Problem[Any], target: Target, axes: Sequence[int], op: str, inputs: Sequence[Operand]
-) -> Plan:
-    """The gradient of a reduction that needs no second pass."""
-    count = prod(problem.output.shape[axis] for axis in axes)
-    value = accumulator(inputs[-1].tensor.dtype)
-    return with_scalar(
-        problem_plan(problem, target, inputs, _GRADIENTS[op], value, _COUNT), 2, count
+@dataclass(frozen=True)
+class _Launch:
+    """`kept` and `reduced` count packs on the axis that is packed."""
+
+    kept: list[Axis]
+    reduced: list[Axis]
+    steps: Shape
+    packing: Packing
+    inner: bool
+    lanes: int
+    threads: int = THREADS
+    slices: int = 1
+
+    @property
+    def kept_count(self) -> int:
+        return prod(size for size, _ in self.kept)
+
+    @property
+    def reduced_count(self) -> int:
+        return prod(size for size, _ in self.reduced)
+
+    @property
+    def blocks(self) -> int:
+        return ceil_div(self.kept_count, self.threads // self.lanes)
+
+
+def _axes(reducer: Reducer) -> tuple[list[Axis], list[Axis]]:
+    order = reducer.inputs[0].tensor.order
+    kept, reduced = ([a for a in order if (a in reducer.reduced) == want] for want in (False, True))
+    return (
+        source.fastest_first(reducer.shape, reducer.operands, kept),
+        source.fastest_first(reducer.shape, reducer.operands, reduced),
     )
 
 
-def backward(problem: Problem[Reduction], target: Target) -> Plan:
-    op, axes = problem.params.op, problem.params.axes
-    inputs = named_inputs(problem, "x", "y", "dy")
-    if op == "prod":
-        return applying(problem, target, "cofactor.cu", inputs, axes, {})
-    if op in _EXTREMES:
-        applied = {"APPLIED": "gated(dy, share" + " * sign(x)" * (op == "absmax") + ")"}
-        return applying(problem, target, "extreme.cu", inputs, axes, _EXTREMES[op] | applied)
-    return gradient(problem, target, axes, op, inputs)
+def _shape_launch(reducer: Reducer, target: Target) -> _Launch:
+    kept, reduced = _axes(reducer)
+    (kept_size, kept_steps), (reduced_size, reduced_steps) = kept[0], reduced[0]
+    inner = kept_size == 1 or (reduced_size > 1 and abs(reduced_steps[0]) < abs(kept_steps[0]))
+    fast, slow = (reduced, kept) if inner else (kept, reduced)
+    packing = source.choose_packing(reducer.operands, [*fast, *slow], 0, short_tail=inner)
+    steps, fast = fast[0][1], packing.packed(fast)
+    launch = _Launch(slow if inner else fast, fast if inner else slow, steps, packing, inner, 1)
+    count, length = launch.kept_count, launch.reduced_count
+    full = target.gpu_queue.gpu.multiprocessors * _THREADS_PER_MULTIPROCESSOR
+    if not (inner or reducer.applied) and length <= 64 and 3 * count >= full:
+        return launch  # A thread for each pack fills the bus, and then nothing need be merged.
+    if inner:
+        # Four packs for each thread, and whole sectors of memory for each row.
+        lanes = max(power_of_two(length) // 4, min(power_of_two(length), 2))
+        # Longer rows take larger blocks, so that the rows in flight stay in the cache.
+        threads = 4 * THREADS if reducer.applied and length > 8 * THREADS else THREADS
+        most = threads
+        if not reducer.applied:
+            lanes = min(lanes, max(power_of_two(ceil_div(2 * full, count)), _WARP))
+    else:
+        lanes, threads = (
+            min(power_of_two(ceil_div(2 * full, count)), power_of_two(length) // 8),
+            THREADS,
+        )
+        most = threads // min(power_of_two(count), _WARP)
+    launch = replace(launch, lanes=max(min(lanes, most), 1), threads=threads)
+    # Slices cost a second launch, so each thread must still have plenty to do.
+    states = prod(size for size, _ in kept)
+    room = target.settings.workspace_limit // (states * reducer.state_bytes) - 1
+    wanted = full // (launch.blocks * threads)
+    return replace(launch, slices=max(min(wanted, length // (launch.lanes * 16), room), 1))
+
+
+def _stores_vectors(reducer: Reducer, launch: _Launch) -> bool:
+    """Results can be gathered into packs only where `emit` reads none of their old values."""
+    only_writes = reducer.scaling == "none" and not reducer.applied
+    vectors = set(launch.packing.access[len(reducer.inputs) :]) == {"VECTOR"}
+    return only_writes and vectors and not launch.inner and launch.slices == 1
+
+
+def _launch_plan(
+    reducer: Reducer,
+    target: Target,
+    launch: _Launch,
+    steps: str,
+    saved: tuple[int, int, int] = (0, 0, 0),
+) -> Plan:
+    operands, packing = reducer.operands, launch.packing
+    defines = {
+        **reducer.defines,
+        **{s: int(s in steps) for s in ("ABSORB", "SAVE", "EMIT", "APPLY")},
+    }
+    defines |= {
+        "THREADS": launch.threads,
+        "KEPT_RANK": len(launch.kept),
+        "REDUCED_RANK": len(launch.reduced),
+        "INNER": int(launch.inner),
+        "TAIL": int(packing.tail),
+        "PACKED": int(_stores_vectors(reducer, launch)),
+        "UNROLL": 8 if packing.width * operands[0].tensor.itemsize <= 4 else 4,
+        "STATE_BYTES": reducer.state_bytes,
+        "RESULTS(X)": " ".join(f"X({result.name})" for result in reducer.results),
+    }
+    geometry = [
+        *source.offset_calculator(launch.kept),
+        *source.offset_calculator(launch.reduced),
+        *launch.steps,
+        launch.kept_count,
+        launch.reduced_count,
+        prod(reducer.shape[axis] for axis in reducer.reduced),
+        launch.lanes.bit_length() - 1,
+        ceil_div(launch.reduced_count, launch.slices),
+        *saved,
+    ]
+    plan = source.kernel_plan(
+        target,
+        reducer.name,
+        [reducer.template, FRAME / "reduction.cu"],
+        operands,
+        geometry,
+        (launch.blocks, launch.slices),
+        value=reducer.value,
+        positions=prod(reducer.shape),
+        inputs=len(reducer.inputs),
+        packing=packing,
+        scaling=reducer.scaling,
+        others=[source.SCRATCH],
+        scalars=reducer.scalars,
+        defines=defines,
+    )
+    return replace(plan, algorithm=_ALGORITHM)
+
+
+def reduction_plan(reducer: Reducer, target: Target) -> Plan:
+    launch = _shape_launch(reducer, target)
+    if launch.slices == 1:
+        return _launch_plan(
+            reducer, target, launch, "ABSORB EMIT" + " APPLY" * bool(reducer.applied)
+        )
+    kept, _ = _axes(reducer)
+    nothing = (0,) * len(reducer.operands)
+    single = source.choose_packing(reducer.operands, [(1, nothing)], 0)
+    lanes = min(power_of_two(ceil_div(launch.slices, 4)), THREADS)
+    merging = _Launch(kept, [(1, nothing)], nothing, single, True, lanes)
+    layer = merging.kept_count * reducer.state_bytes
+    merged = launch.slices * layer
+    finish = "EMIT SAVE" if reducer.applied else "EMIT"
+    plans = [
+        _launch_plan(reducer, target, launch, "ABSORB SAVE"),
+        _launch_plan(reducer, target, merging, finish, (launch.slices, 0, merged)),
+    ]
+    if reducer.applied:
+        plans.append(_launch_plan(reducer, target, launch, "APPLY", (1, merged, 0)))
+    return replace(
+        in_turn(plans, f"{_ALGORITHM} in {launch.slices} slices"), workspace=merged + layer
+    )

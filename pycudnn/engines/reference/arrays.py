@@ -1,57 +1,86 @@
 """Turns a function of NumPy arrays into a plan."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pycudnn.device.base import Launch
 from pycudnn.device.host import array_at
-from pycudnn.engines import Engine, Target
+from pycudnn.engines import Engine, Plan, Target
+from pycudnn.engines.plan import Binding
 from pycudnn.engines.reference.formulas import ACTIVATIONS
-from pycudnn.problems.dtypes import FLOATS
-from pycudnn.problems.plan import Plan, Problem
+from pycudnn.problems.dtypes import FLOATS, numpy_dtype
+from pycudnn.problems.numbers import halves
+from pycudnn.problems.problem import Problem
 
 Array = NDArray[Any]
 
 
-def _wide(array: Array) -> Array:
-    return array.astype(np.float64) if array.dtype.name in FLOATS else array
+def _wide(value: Any) -> Any:
+    floating = isinstance(value, np.ndarray) and value.dtype.name in FLOATS
+    return value.astype(np.float64) if floating else value
 
 
 def engine(compute: Callable[..., Any]) -> Engine:
-    """`compute(problem, *inputs, *updated, *scalars)` gets its floats as float64.
-
-    It returns the outputs and then the new values of the updated operands.
+    """`compute(problem, ...)` gets the operands and scalars that its parameters name, with floats
+    as float64, and in `**` all that it reads. It returns the outputs, and then the new values of
+    the updated operands.
     """
+    _, *parameters = inspect.signature(compute).parameters.values()
+    takes_all = any(each.kind == each.VAR_KEYWORD for each in parameters)
 
     def plan(problem: Problem[Any], target: Target) -> Plan:
-        outputs = problem.output_slots
-        addends = range(len(problem.inputs), outputs.start)
-        updated = range(outputs.stop, len(problem.tensors))
+        def run(given: dict[str, Any]) -> None:
+            names = given.keys() - problem.outputs if takes_all else [p.name for p in parameters]
+            results = compute(problem, **{name: _wide(given[name]) for name in names})
+            values: Any = [results] if isinstance(results, np.ndarray | np.generic) else results
+            for name, value in zip((*problem.outputs, *problem.updated), values):
+                if (array := given[name]) is not None:
+                    value = (
+                        _finished(problem, given, array, value)
+                        if name in problem.outputs
+                        else value
+                    )
+                    array[...] = np.asarray(value).astype(array.dtype)
 
-        def launch(pointers: list[int], scalars: Sequence[float]) -> None:
-            alpha, beta, *own = scalars
-            arrays: list[Any] = [t and array_at(p, t) for p, t in zip(pointers, problem.tensors)]
-            read = [arrays[slot] for slot in (*range(addends.start), *updated)]
-            with np.errstate(all="ignore"):
-                results = compute(problem, *(a if a is None else _wide(a) for a in read), *own)
-                values: Any = [results] if isinstance(results, np.ndarray | np.generic) else results
-                for slot, value in zip((*outputs, *updated), values):
-                    if arrays[slot] is None:
-                        continue
-                    if slot in outputs:
-                        if problem.scaling == "general":
-                            value = alpha * value
-                        for addend in addends:
-                            if arrays[addend] is not None:
-                                value = value + _wide(arrays[addend])
-                        if problem.scaling != "none" and beta:
-                            value = value + beta * _wide(arrays[slot])
-                        if problem.activation:
-                            value = ACTIVATIONS[problem.activation[0]][0](value, own[0])
-                    arrays[slot][...] = np.asarray(value).astype(arrays[slot].dtype)
+        def bind(bound: Binding) -> Launch:
+            def launch(pointers: list[int], scalars: tuple[float, ...]) -> None:
+                given = {}
+                for name, argument in bound.items():
+                    with suppress(IndexError):  # A call may end its scalars early.
+                        given[name] = argument.read(pointers, scalars)
+                for name, tensor in problem.operands.items():
+                    given[name] = tensor and array_at(given[name], tensor)
+                with np.errstate(all="ignore"):
+                    run(given)
 
-        return Plan(launch, "numpy")
+            return launch
+
+        return Plan(bind, "numpy")
 
     return plan
+
+
+def _finished(problem: Problem[Any], given: dict[str, Any], old: Array, value: Any) -> Any:
+    """A result with the problem's scaling and epilogue."""
+    if problem.scaling == "general":
+        value = given["alpha"] * value
+    for name, addend in problem.addends.items():
+        value = value + _wide(given[name]) if addend else value
+    if problem.scaling != "none" and given["beta"]:
+        value = value + given["beta"] * _wide(old)
+    return (
+        ACTIVATIONS[problem.activation[0]][0](value, given["coef"]) if problem.activation else value
+    )
+
+
+def element(dtype: str, scalars: Mapping[str, Any], name: str) -> Array:
+    """A number from its halves, rounded to the dtype."""
+    high, low = (scalars[half] for half in halves(name))
+    if dtype in FLOATS:
+        return np.array(high * 2**32 + low).astype(numpy_dtype(dtype)).astype(np.float64)
+    return np.array(int(high) * 2**32 + int(low), dtype)

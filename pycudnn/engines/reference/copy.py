@@ -5,7 +5,7 @@ import numpy as np
 from pycudnn.engines.reference.arrays import Array, engine
 from pycudnn.problems.copy import Copy
 from pycudnn.problems.dtypes import INTEGERS
-from pycudnn.problems.plan import Problem
+from pycudnn.problems.problem import Problem
 
 
 def _saturated(x: Array, dtype: str) -> Array:
@@ -16,7 +16,7 @@ def _saturated(x: Array, dtype: str) -> Array:
 
 
 @engine
-def plan(problem: Problem[Copy], x: Array | None, *unused: float) -> Array:
+def plan(problem: Problem[Copy], x: Array | None) -> Array:
     if x is None:
         return np.array(problem.params.fill)
     dtype = problem.output.dtype

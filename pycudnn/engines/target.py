@@ -1,0 +1,51 @@
+"""What a plan is made for."""
+
+from dataclasses import dataclass, field
+
+from pycudnn._ffi import loader
+from pycudnn.device.base import Queue
+from pycudnn.device.cuda.queue import GpuQueue
+from pycudnn.engines.plan import Route
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The choices of a handle that bear on planning."""
+
+    tf32: bool = False
+    deterministic: bool = False
+    autotune: bool = False
+    workspace_limit: int = 2**30
+    engine: str = "auto"
+
+
+@dataclass(frozen=True)
+class Target:
+    """
+    Attributes:
+        profile: a GPU described in cuDNN's JSON, to plan for in place of the queue's own.
+        pins: by the fingerprint of a problem, the engine and route that the user chose.
+        failed: the fingerprints of problems for which a library has failed while planning.
+        warned: the falls to a slow plan of which the user has been warned.
+    """
+
+    queue: Queue
+    settings: Settings
+    profile: bytes | None = None
+    pins: dict[str, tuple[str, Route]] = field(default_factory=dict)
+    failed: set[str] = field(default_factory=set)
+    warned: set[tuple[str, ...]] = field(default_factory=set)
+
+    @property
+    def gpu_queue(self) -> GpuQueue:
+        assert isinstance(self.queue, GpuQueue)
+        return self.queue
+
+    @property
+    def platform(self) -> tuple[object, ...]:
+        """All that a result on disk depends on, besides its problem."""
+        gpu = self.gpu_queue.gpu
+        libraries = loader.cudnn().version, loader.cuda_major()
+        return (
+            self.profile or (gpu.model, gpu.multiprocessors, loader.driver().version)
+        ), libraries

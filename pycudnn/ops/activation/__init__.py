@@ -1,0 +1,66 @@
+"""Activations and their gradients."""
+
+from pycudnn.ops.activation import classic, kernel, problem, reference
+from pycudnn.ops.activation.problem import ActivationMode, coef_scalars
+from pycudnn.ops.base import Array, Operations, kernel_first
+from pycudnn.runner.operation import Operation
+
+ACTIVATION = Operation(
+    "activation",
+    ("x",),
+    problem.check_forward,
+    kernel_first(kernel.forward, classic.plan, reference.forward),
+    scalars=("coef",),
+    aliases=frozenset({"x"}),
+)
+ACTIVATION_BACKWARD = Operation(
+    "activation_backward",
+    ("x", "y", "dy"),
+    problem.check_backward,
+    kernel_first(kernel.backward, classic.plan, reference.backward),
+    scalars=("coef",),
+    aliases=frozenset({"x", "y", "dy"}),
+)
+
+
+class ActivationOperations(Operations):
+    def activation(
+        self,
+        x: Array,
+        mode: ActivationMode,
+        *,
+        coef: float | None = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Applies an activation function. `out` may be x itself.
+
+        `coef` is the ceiling of clipped_relu (6), the scale of elu (1), the slope of leaky_relu
+        (0.01) and of hard_sigmoid (1/6), and the sharpness of swish and softplus (1).
+
+        >>> dnn.activation([-2.0, 3.0], "leaky_relu", coef=0.5)
+        array([-1.,  3.])
+        """
+        scalars = coef_scalars("activation", mode, coef)
+        return self._run(ACTIVATION, (x, out), (mode,), alpha, beta, scalars)
+
+    def activation_backward(
+        self,
+        x: Array,
+        y: Array,
+        dy: Array,
+        mode: ActivationMode,
+        *,
+        coef: float | None = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The gradient for x, where y is `activation(x, mode)`. `out` may be any of the three.
+
+        After an activation in place, y can stand in for x with relu, clipped_relu, sigmoid, tanh,
+        and leaky_relu of a positive slope. The others need the original x.
+        """
+        scalars = coef_scalars("activation_backward", mode, coef)
+        return self._run(ACTIVATION_BACKWARD, (x, y, dy, out), (mode,), alpha, beta, scalars)

@@ -1,0 +1,185 @@
+"""Convolution, its gradients, and its transpose."""
+
+from dataclasses import replace
+
+from pycudnn.engines import Plan
+from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
+from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.convolution import classic, cudnn, graph, kernel, problem, reference
+from pycudnn.ops.convolution.problem import Convolution, ConvolutionMode
+from pycudnn.ops.reduction import kernel as kernel_reduction
+from pycudnn.ops.reduction import reference as reference_reduction
+from pycudnn.problems.options import Ints, Padding
+from pycudnn.problems.problem import Problem
+from pycudnn.runner.adapters import repairing
+from pycudnn.runner.operation import Operation
+from pycudnn.runner.trial import Probe, on_trial
+
+
+def _probe(problem: Problem[Convolution], plan: Plan) -> Probe | None:
+    """An infinite filter would meet the padding's zeros. A named algorithm runs as it is."""
+    probe = Probe(
+        "x" if "x" in problem.inputs else "y", per_kernel=plan.algorithm.startswith("engine")
+    )
+    return None if problem.params.algorithm else probe
+
+
+CONV = Operation(
+    "conv",
+    ("x", "w", "bias", "residual"),
+    problem.check_forward,
+    {
+        "graph": repairing(on_trial(graph.plan, _probe), kernel.repair),
+        "classic": repairing(on_trial(classic.plan, _probe), kernel.repair),
+        "kernel": kernel.plan,
+        "reference": reference.plan,
+    },
+    scalars=("coef",),
+    optional=frozenset({"bias", "residual"}),
+    aliases=frozenset({"residual"}),
+    tuned=("graph", "classic"),
+    spell=Convolution.spelled,
+)
+BACKWARD_DATA = replace(
+    CONV,
+    name="conv_backward_data",
+    inputs=("w", "dy"),
+    check=problem.check_backward_data,
+    data=1,
+    prefers=lambda problem, settings: (
+        "classic" if cudnn.winograd_leads(problem, settings) else None
+    ),
+)
+BACKWARD_FILTER = replace(
+    CONV, name="conv_backward_filter", inputs=("x", "dy"), check=problem.check_backward_filter
+)
+BACKWARD_BIAS = Operation(
+    "conv_backward_bias",
+    ("dy",),
+    problem.check_backward_bias,
+    {
+        "kernel": kernel_reduction.forward,
+        "classic": classic.plan_bias,
+        "reference": reference_reduction.forward,
+    },
+)
+_TRANSPOSE = replace(
+    CONV,
+    name="conv_transpose",
+    inputs=("w", "x", "bias"),
+    check=problem.check_transpose,
+    data=1,
+)
+
+
+class ConvolutionOperations(Operations):
+    def conv(
+        self,
+        x: Array,
+        w: Array,
+        bias: Array = None,
+        *,
+        stride: Ints = 1,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        mode: ConvolutionMode = "cross_correlation",
+        algorithm: str | None = None,
+        residual: Array = None,
+        activation: ActivationMode | ActivationDescriptor | None = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Gives `activation(alpha * conv(x, w) + bias + residual + beta * out)`.
+
+        Args:
+            x: (N, C, *spatial) with one to three spatial axes, or (C, *spatial), or a plain
+                signal or image if w is one too.
+            w: (K, C/groups, *spatial).
+            bias: (K,).
+            stride: an int, or one for each spatial axis. So is `dilation`.
+            padding: an int; an int for each axis; a (before, after) pair for each axis; or
+                "valid", "same" or "full".
+            mode: "convolution" flips the filter.
+            algorithm: runs the classic engine with this algorithm, such as "implicit_gemm".
+            residual: of the result's shape. It may be `out` itself.
+
+        Returns:
+            (N, K, *spatial), in the layout of x.
+        """
+        last = None if activation is None else fused("conv", activation)
+        options = (stride, padding, dilation, groups, mode, algorithm, last)
+        return self._run(CONV, (x, w, bias, residual, out), options, alpha, beta, last and last[1:])
+
+    def conv_backward_data(
+        self,
+        w: Array,
+        dy: Array,
+        x_shape: Ints,
+        *,
+        stride: Ints = 1,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        mode: ConvolutionMode = "cross_correlation",
+        algorithm: str | None = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The gradient for x, of shape `x_shape`. The options are those of the forward call."""
+        options = (x_shape, stride, padding, dilation, groups, mode, algorithm)
+        return self._run(BACKWARD_DATA, (w, dy, out), options, alpha, beta)
+
+    def conv_backward_filter(
+        self,
+        x: Array,
+        dy: Array,
+        w_shape: Ints,
+        *,
+        stride: Ints = 1,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        mode: ConvolutionMode = "cross_correlation",
+        algorithm: str | None = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The gradient for w, of shape `w_shape`. The options are those of the forward call."""
+        options = (w_shape, stride, padding, dilation, groups, mode, algorithm)
+        return self._run(BACKWARD_FILTER, (x, dy, out), options, alpha, beta)
+
+    def conv_backward_bias(
+        self, dy: Array, *, out: Array = None, alpha: float = 1.0, beta: float = 0.0
+    ) -> Array:
+        """The gradient for the bias: dy (N, K, *spatial) summed to (K,)."""
+        return self._run(BACKWARD_BIAS, (dy, out), (None,), alpha, beta)
+
+    def conv_transpose(
+        self,
+        x: Array,
+        w: Array,
+        bias: Array = None,
+        *,
+        stride: Ints = 1,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        mode: ConvolutionMode = "cross_correlation",
+        algorithm: str | None = None,
+        output_padding: Ints = 0,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The transposed convolution of x (N, C, *spatial) with w (C, K/groups, *spatial).
+
+        An axis of length n becomes `(n - 1) * stride + (taps - 1) * dilation + 1 + output_padding`,
+        less the padding. With `padding="same"` it becomes `n * stride`. The algorithms are those
+        of `conv_backward_data`.
+        """
+        options = (output_padding, stride, padding, dilation, groups, mode, algorithm)
+        return self._run(_TRANSPOSE, (w, x, bias, out), options, alpha, beta)

@@ -1,0 +1,148 @@
+"""cudnnConvolutionForward, BackwardData, BackwardFilter and BackwardBias."""
+
+from dataclasses import replace
+from functools import partial
+
+from pycudnn._ffi import ffi, lib
+from pycudnn._ffi.owner import Owned
+from pycudnn._ffi.status import call_cudnn
+from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
+from pycudnn.engines.classic import calls
+from pycudnn.engines.classic.calls import ALPHA, BETA
+from pycudnn.errors import CudnnError
+from pycudnn.ops.convolution import cudnn
+from pycudnn.ops.convolution.problem import ALGORITHMS, TRANSFORMS, Convolution, shared_layout
+from pycudnn.ops.reduction.problem import Reduction
+from pycudnn.problems.dtypes import HALVES, accumulator
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import Tensor, axis_order
+
+# The part of the functions' names, and of the algorithms' constants, that tells the pass.
+_NAMES = {
+    "forward": ("Forward", "FWD"),
+    "backward_data": ("BackwardData", "BWD_DATA"),
+    "backward_filter": ("BackwardFilter", "BWD_FILTER"),
+}
+
+
+class _Call:
+    """The descriptors of one problem. All three passes take two inputs and then the output."""
+
+    def __init__(self, problem: Problem[Convolution], target: Target) -> None:
+        self._problem, self._target = problem, target
+        self._pass, constant = _NAMES[problem.params.direction]
+        self._codes = {
+            name: getattr(
+                lib, f"CUDNN_CONVOLUTION_{constant}_ALGO_{name.removeprefix('algo_').upper()}"
+            )
+            for name in ALGORITHMS[problem.params.direction]
+        }
+        self._tensors = {name: self._describe(name) for name in problem.tensors}
+
+    def _describe(self, name: str) -> Owned:
+        tensor = cudnn.laid_out(self._problem, name)
+        if name != "w":
+            return calls.tensor_descriptor(tensor)
+        last = cudnn.layout(self._problem) == "channels_last"
+        order = lib.CUDNN_TENSOR_NHWC if last else lib.CUDNN_TENSOR_NCHW
+        dtype = calls.data_type(tensor.dtype)
+        return calls.descriptor(
+            "Filter", dtype, order, tensor.rank, tensor.shape, setter="FilterNd"
+        )
+
+    def _convolution(self) -> Owned:
+        geometry, dtype = self._problem.params, self._problem.output.dtype
+        convolution = calls.descriptor(
+            "Convolution",
+            len(geometry.stride),
+            [before for before, _ in geometry.padding],
+            geometry.stride,
+            geometry.dilation,
+            lib.CUDNN_CONVOLUTION if geometry.flip else lib.CUDNN_CROSS_CORRELATION,
+            calls.data_type(accumulator(dtype)),
+            setter="ConvolutionNd",
+        )
+        math = lib.CUDNN_TENSOR_OP_MATH if dtype in HALVES else lib.CUDNN_DEFAULT_MATH
+        if dtype == "float32" and not (self._target.settings.tf32 or geometry.exact_in_tf32):
+            math = lib.CUDNN_FMA_MATH  # The default permits TF32.
+        call_cudnn(lib.cudnnSetConvolutionMathType, convolution.value, math)
+        call_cudnn(lib.cudnnSetConvolutionGroupCount, convolution.value, geometry.groups)
+        return convolution
+
+    def _query(self, what: str, convolution: Owned, *rest: object) -> None:
+        a, b, out = (tensor.value for tensor in self._tensors.values())
+        function = getattr(lib, f"cudnnGetConvolution{self._pass}{what}")
+        call_cudnn(
+            function, self._target.gpu_queue.native.cudnn, a, b, convolution.value, out, *rest
+        )
+
+    def _suggested(self, convolution: Owned) -> dict[str, bool]:
+        """The algorithms that cuDNN offers, best first, and whether each is deterministic."""
+        found, count = ffi.new("cudnnConvolutionFwdAlgoPerf_t[32]"), ffi.new("int *")
+        self._query("Algorithm_v7", convolution, len(found), count, found)
+        names = {code: name for name, code in self._codes.items()}
+        suggested: dict[str, bool] = {}
+        for each in found[0 : count[0]]:
+            if each.status == 0 and each.algo in names:
+                repeatable = each.determinism == lib.CUDNN_DETERMINISTIC
+                suggested[names[each.algo]] = suggested.get(names[each.algo], True) and repeatable
+        return suggested
+
+    def choices(self) -> Choices:
+        convolution = self._convolution()
+        suggested = self._suggested(convolution)
+        # Transforms round more than a direct sum does, so they do not run unasked.
+        names = [name for name in suggested if name not in TRANSFORMS]
+        if cudnn.winograd_pays(self._problem):
+            winograd = [name for name in suggested if name.startswith("winograd")]
+            leads = cudnn.winograd_leads(self._problem, self._target.settings)
+            names = winograd + names if leads else names + winograd
+        if named := self._problem.params.algorithm:
+            names = [named]
+        return Choices(
+            Choice(name, partial(self._answer, convolution, name, suggested.get(name, False)))
+            for name in names
+        )
+
+    def _answer(self, convolution: Owned, name: str, repeatable: bool) -> Answer:
+        if self._target.settings.deterministic and not repeatable:
+            return Refusal(f"{name} is not known to be deterministic")
+        problem = self._problem
+        if name == "algo_0" and problem.output.dtype in HALVES and not problem.params.algorithm:
+            # Its atomics add in the type of the result.
+            named = replace(problem, params=replace(problem.params, algorithm=name))
+            return cudnn.in_float32(named, inputs_too=True)
+        size, code = ffi.new("size_t *"), self._codes[name]
+        a, b, out = ((tensor, operand) for operand, tensor in self._tensors.items())
+        function = getattr(lib, f"cudnnConvolution{self._pass}")
+        try:
+            self._query("WorkspaceSize", convolution, code, size)
+            arguments = [ALPHA, *a, *b, convolution, code, "scratch", size[0], BETA, *out]
+            plan = calls.call_plan(self._target, function, arguments, problem.output.dtype, size[0])
+        except CudnnError as error:
+            return replace(Refusal.of(error), reason=f"{name}: {error}")
+        return replace(plan, algorithm=name, needs_repair=name in TRANSFORMS)
+
+
+def plan(problem: Problem[Convolution], target: Target) -> Answer:
+    conformed = cudnn.conform(
+        problem, even=True, scales=True, mixes=False, fuses=False, max_batch=65535
+    )
+    if not isinstance(conformed, Problem):
+        return conformed
+    if problem.params.algorithm in TRANSFORMS and not problem.is_plain:
+        return Rewrite(problem.plain())
+    return Choices([Choice("", _Call(conformed, target).choices), *cudnn.channels_first(problem)])
+
+
+def plan_bias(problem: Problem[Reduction], target: Target) -> Answer:
+    dy = problem["x"]
+    layout = shared_layout(dy)
+    if request := calls.conform(problem, axis_order(layout, dy.rank)):
+        return request
+    given, db = (
+        calls.described(Tensor.laid_out(tensor.shape, dy.dtype, layout), name)
+        for name, tensor in problem.tensors.items()
+    )
+    arguments = [ALPHA, *given, BETA, *db]
+    return calls.call_plan(target, lib.cudnnConvolutionBackwardBias, arguments, dy.dtype)

@@ -1,0 +1,147 @@
+"""What the two cuDNN engines share: the convolutions that they accept."""
+
+from dataclasses import replace
+from functools import partial
+
+from pycudnn.engines import Choice, Refusal, Rewrite, Settings, Split
+from pycudnn.engines.answers import rewrite_to
+from pycudnn.ops.convolution.problem import Convolution, depth, products, shared_layout
+from pycudnn.problems.dtypes import FLOATS, HALVES
+from pycudnn.problems.options import INT_LIMIT
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import Layout, Tensor
+
+_WINOGRAD_DEPTH = (9 * 2**14, 2**19)
+"""The longest sums of a forward pass or data gradient, and of a filter gradient. The error
+grows with their root, and is 3.6e-5 at the second."""
+
+
+def layout(problem: Problem[Convolution]) -> Layout:
+    """The layout to run in. The large tensors decide, so that only a filter need be repacked."""
+    order = "yxw" if problem.params.direction == "backward_data" else "xyw"
+    return shared_layout(*(problem[name] for name in order))
+
+
+def laid_out(problem: Problem[Convolution], name: str, dtype: str | None = None) -> Tensor:
+    """A tensor as cuDNN wants it. It tells the layout from every stride, even of a size-1 axis."""
+    return Tensor.laid_out(problem[name].shape, dtype or problem[name].dtype, layout(problem))
+
+
+def in_float32(problem: Problem[Convolution], inputs_too: bool) -> Rewrite:
+    """For a half result that will be scaled or summed, and so must not be rounded first."""
+    wanted = {
+        name: laid_out(problem, name, "float32" if inputs_too or name in problem.outputs else None)
+        for name in "xwy"
+    }
+    params = replace(problem.params, exact_in_tf32=inputs_too)
+    return Rewrite(replace(problem.with_stand_ins(wanted).plain(), params=params))
+
+
+def channels_first(problem: Problem[Convolution]) -> list[Choice]:
+    """A second try for a refused problem. cuDNN has more kernels for this layout, as in float64."""
+    dense = {name: Tensor.dense(problem[name].shape, problem[name].dtype) for name in "xwy"}
+    choice = Choice(
+        "channels first", partial(Rewrite, problem.with_stand_ins(dense)), fallback=True
+    )
+    return [choice] * (layout(problem) != "channels_first")
+
+
+def winograd_pays(problem: Problem[Convolution]) -> bool:
+    """Winograd's method rounds some ten times more than a direct sum, and its result must be
+    checked for NaN. That is worth it only for large float32 problems, which it runs up to three
+    times as fast. It would break the accuracy contract with a 5x5 filter, where it is wrong in the
+    third digit, and on a very long sum.
+    """
+    w = problem["w"]
+    plain = problem.is_plain and not problem.params.exact_in_tf32
+    accurate = (
+        w.dtype == "float32"
+        and max(w.shape[2:]) <= 3
+        and depth(problem) <= _WINOGRAD_DEPTH[problem.params.direction == "backward_filter"]
+    )
+    return plain and accurate and products(problem) >= 2**30
+
+
+def winograd_leads(problem: Problem[Convolution], settings: Settings) -> bool:
+    """Where cuDNN's own first choice would be an FFT, and a direct sum takes two to three times as
+    long. A forward pass stays a direct sum unless it is tuned.
+    """
+    geometry, w = problem.params, problem["w"]
+    regular = {*geometry.stride, *geometry.dilation, geometry.groups} == {1}
+    return (
+        geometry.direction == "backward_data"
+        and (regular and w.shape[2:] == (3, 3) and min(w.shape[:2]) >= 64)
+        and (not settings.tf32 and layout(problem) == "channels_first")
+        and winograd_pays(problem)
+    )
+
+
+def conform(
+    problem: Problem[Convolution],
+    *,
+    even: bool,
+    scales: bool,
+    mixes: bool,
+    fuses: bool,
+    max_batch: int,
+) -> Problem[Convolution] | Rewrite | Split | Refusal:
+    """The problem as a cuDNN engine can take it, or the next request that leads there.
+
+    Args:
+        even: whether the engine needs the same padding on both sides.
+        scales: whether it takes alpha and beta at launch.
+        mixes: whether it may give a float32 result from half inputs.
+        fuses: whether it may apply the problem's addends and activation.
+        max_batch: the largest batch that it takes.
+    """
+    if problem.output.dtype not in FLOATS:
+        return Refusal("cuDNN convolves float types only")
+    pieces = _in_batches(problem, max_batch)
+    if isinstance(pieces, Refusal):
+        return pieces
+    summed = pieces is not None and problem.params.direction == "backward_filter"
+    if problem.output.dtype in HALVES and (problem.scaling == "general" or summed):
+        return in_float32(problem, inputs_too=not mixes)
+    regular = _regular_padding(problem, even)
+    if isinstance(regular, Rewrite):
+        return regular
+    wanted = problem
+    if problem.has_epilogue:
+        wanted = problem if fuses and not pieces else problem.plain()
+    elif problem.scaling == "general" and (pieces or not scales):
+        wanted = problem.plain()
+    wanted = wanted.with_stand_ins({name: laid_out(problem, name) for name in wanted.tensors})
+    return rewrite_to(wanted, problem) or pieces or regular
+
+
+def _regular_padding(problem: Problem[Convolution], even: bool) -> Problem[Convolution] | Rewrite:
+    geometry, x, w, y = problem.params, problem["x"], problem["w"], problem["y"]
+    size = geometry.output_size(x.shape[2:], w.shape[2:])
+    if size != y.shape[2:]:  # A transposed convolution's output_padding has passed its stride.
+        longer = Tensor.laid_out(y.shape[:2] + size, y.dtype, layout(problem))
+        return Rewrite(problem.with_tensors({"y": longer}))
+    # Padding at the end that no window reaches makes no difference.
+    mirrored = replace(geometry, padding=tuple((before, before) for before, _ in geometry.padding))
+    if mirrored.output_size(x.shape[2:], w.shape[2:]) == size:
+        return replace(problem, params=mirrored)
+    if not even:
+        return problem
+    shape = x.shape[:2] + tuple(n + abs(b - a) for n, (b, a) in zip(x.shape[2:], geometry.padding))
+    origin = (0, 0, *(max(before - after, 0) for before, after in geometry.padding))
+    evened = replace(geometry, padding=tuple((min(pair), min(pair)) for pair in geometry.padding))
+    padded = problem.with_tensors({"x": Tensor.laid_out(shape, x.dtype, layout(problem))})
+    return Rewrite(replace(padded, params=evened), {"x": origin})
+
+
+def _in_batches(problem: Problem[Convolution], max_batch: int) -> Split | Refusal | None:
+    """Keeps each tensor under 2**31 elements, since many of cuDNN's kernels index in 32 bits."""
+    x, w, y = problem["x"], problem["w"], problem["y"]
+    batch = x.shape[0]
+    sample = max(x.size, y.size) // batch
+    if max(sample, w.size) >= INT_LIMIT:
+        return Refusal("the limit for one sample, and for the filter, is 2**31 - 1 elements")
+    length = min((INT_LIMIT - 1) // sample, max_batch)
+    if batch <= length:
+        return None
+    # A multiple of 8 samples keeps every piece aligned.
+    return Split({"x": 0, "y": 0}, length // 8 * 8 or length)

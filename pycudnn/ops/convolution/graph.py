@@ -1,0 +1,128 @@
+"""Convolution and its gradients as graphs of one operation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
+from pycudnn.engines.answers import changing_plans
+from pycudnn.engines.graph import epilogue
+from pycudnn.engines.graph.operation_graph import OperationGraph
+from pycudnn.engines.graph.planning import search
+from pycudnn.ops.convolution import cudnn
+from pycudnn.ops.convolution.problem import LARGE, Convolution, depth, products
+from pycudnn.problems.dtypes import HALVES, accumulator
+from pycudnn.problems.options import INT_LIMIT
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import Tensor
+
+# cuDNN's names for x, w and y.
+_PORTS = {
+    "forward": ("x", "w", "y"),
+    "backward_data": ("dx", "w", "dy"),
+    "backward_filter": ("x", "dw", "dy"),
+}
+_UNNOTED_WINOGRAD = {"backward_filter": (17,)}
+"""The engines that use Winograd's method in cuDNN 9.19, and carry no note of it."""
+_SERIAL = {"backward_filter": 67}
+"""The engine that adds one term after another in cuDNN 9.19. Its error passes the contract's bound
+at about 2**22 terms."""
+_WORTH_A_COPY = 2**30
+"""The products from which padded channels are the first choice."""
+
+
+def _product(problem: Problem[Convolution], graph: OperationGraph, result: str) -> None:
+    geometry = problem.params
+    port = dict(zip("xwy", _PORTS[geometry.direction]))
+    ports = {
+        port[name]: graph.array(name, cudnn.laid_out(problem, name)) for name in problem.inputs
+    }
+    graph.add(
+        f"CONVOLUTION_{geometry.direction.upper()}",
+        {**ports, port[problem.output_name]: result},
+        compute=accumulator(problem.output.dtype),
+        flip=geometry.flip,
+        padding=geometry.padding,
+        stride=geometry.stride,
+        dilation=geometry.dilation,
+        beta=float(problem.scaling == "accumulate"),
+    )
+
+
+def _search(problem: Problem[Convolution], target: Target) -> Answer:
+    # cuDNN knows its ready-made fusions by their order: the residual, and then the bias.
+    addends = {n: cudnn.laid_out(problem, n) for n in ("residual", "bias") if n in problem.tensors}
+    output = cudnn.laid_out(problem, problem.output_name)
+    graph = epilogue.with_epilogue(partial(_product, problem), problem, addends, output)
+    tf32 = target.settings.tf32 or problem.params.exact_in_tf32
+    unnoted = _UNNOTED_WINOGRAD.get(problem.params.direction, ())
+    found = search(graph, target, tf32, cudnn.winograd_pays(problem), unnoted)
+    # Engine 0 sums directly, which is far slower than any plain kernel with a second pass.
+    if problem.has_epilogue:
+        return _without(0, found)
+    if depth(problem) > 2**21 and problem.params.direction in _SERIAL:
+        found = _without(_SERIAL[problem.params.direction], found)
+    large = problem.params.direction == "forward" and products(problem) >= LARGE
+    return changing_plans(found, lambda p: replace(p, slow=large and _number(p.algorithm) == "0"))
+
+
+def _number(name: str) -> str:
+    return name.removeprefix("engine ").partition(" ")[0]
+
+
+def _without(engine: int, choices: Choices) -> Choices:
+    return replace(choices, options=(c for c in choices.options if _number(c.name) != str(engine)))
+
+
+def _more_channels(problem: Problem[Convolution]) -> list[Choice]:
+    """Tensor cores read channels in groups, so an image's three are faster with zeros added."""
+    x, layout = problem["x"], cudnn.layout(problem)
+    if x.shape[1] % 4 == 0 or problem.params.groups > 1 or x.dtype not in HALVES:
+        return []
+
+    def padded(channels: int) -> Choice:
+        wider = {
+            name: Tensor.laid_out((t.shape[0], channels, *t.shape[2:]), t.dtype, layout)
+            for name, t in (("x", x), ("w", problem["w"]))
+        }
+        return Choice(f"{channels} channels", partial(Rewrite, problem.with_tensors(wider)))
+
+    counts = sorted({-(-x.shape[1] // group) * group for group in (4, 8)})
+    return list(map(padded, counts)) if layout == "channels_last" else []
+
+
+def _fusing_pays(problem: Problem[Convolution], target: Target) -> bool:
+    """Elsewhere cuDNN transposes around a fused kernel, or has only a slow general one."""
+    if problem.params.groups > 1:
+        return False
+    if problem.output.dtype in HALVES or target.settings.tf32:
+        return cudnn.layout(problem) == "channels_last"
+    return epilogue.is_ready_made(problem)
+
+
+def plan(problem: Problem[Convolution], target: Target) -> Answer:
+    geometry = problem.params
+    if geometry.algorithm:
+        return Refusal("a named algorithm belongs to the classic engine")
+    conformed = cudnn.conform(
+        problem,
+        # cuDNN 9.19's filter gradient is wrong with uneven padding in float32 and float64, and
+        # reports success. No type is trusted with it.
+        even=geometry.direction == "backward_filter",
+        scales=False,  # alpha and beta would be part of the plan.
+        mixes=geometry.direction == "forward",
+        fuses=geometry.direction == "forward" and epilogue.fuses(problem),
+        max_batch=INT_LIMIT,
+    )
+    if not isinstance(conformed, Problem):
+        return conformed
+    ask: Callable[[], Answer] = partial(_search, conformed, target)
+    if problem.has_epilogue:
+        ask, fallbacks = partial(epilogue.choices, problem, ask, _fusing_pays(problem, target)), []
+    elif problem["y"].dtype != problem["x"].dtype or problem["w"].dtype != problem["x"].dtype:
+        fallbacks = [Choice("in float32", partial(cudnn.in_float32, problem, True), fallback=True)]
+    else:
+        fallbacks = cudnn.channels_first(problem)
+    as_it_is, wider = [Choice("", ask)], _more_channels(problem)
+    large = products(problem) >= _WORTH_A_COPY and geometry.direction != "backward_filter"
+    return Choices((wider + as_it_is if large else as_it_is + wider) + fallbacks)

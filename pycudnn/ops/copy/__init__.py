@@ -1,0 +1,56 @@
+"""Copies: casts, changes of layout, and transfers."""
+
+from dataclasses import replace
+from typing import Any
+
+from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.copy import classic
+from pycudnn.problems.copy import Copy, check_copy, copy_problem, new_tensor
+from pycudnn.problems.dtypes import dtype_option
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import Layout
+from pycudnn.runner.adapters import COPY_ENGINES
+from pycudnn.runner.operation import Operation
+
+
+def _check_zeros(nothing: None, shape: object, dtype: object, layout: object) -> Problem[Copy]:
+    return copy_problem(None, new_tensor(shape, dtype, layout))
+
+
+COPY = Operation(
+    "copy",
+    ("x",),
+    check_copy,
+    {**COPY_ENGINES, "classic": classic.plan},
+    aliases=frozenset({"x"}),
+    floating=False,
+)
+TO_DEVICE = replace(COPY, name="to_device", inputs=("array",), transfer_to="device")
+TO_HOST = replace(COPY, name="to_host", inputs=("the buffer",), transfer_to="host")
+COPY_FROM = replace(
+    TO_DEVICE, name="copy_from", outputs=("the buffer",), aliases=frozenset({"array"})
+)
+ZEROS = replace(TO_DEVICE, name="zeros", check=_check_zeros, optional=frozenset({"array"}))
+
+
+class CopyOperations(Operations):
+    def copy(
+        self,
+        x: Array,
+        *,
+        dtype: Any = None,
+        layout: Layout | None = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Gives `alpha * x + beta * out` as a dense array, cast to `dtype` and in `layout`.
+
+        By default the result keeps the dtype of x and the order of its axes in memory.
+        One step of gradient descent is `dnn.copy(dw, out=w, alpha=-rate, beta=1)`.
+
+        >>> w = np.array([1.0, 2.0])
+        >>> dnn.copy([10.0, 10.0], out=w, alpha=-0.1, beta=1)
+        array([0., 1.])
+        """
+        return self._run(COPY, (x, out), (dtype_option(dtype), layout), alpha, beta)

@@ -1,0 +1,73 @@
+"""Arrays that are made of given numbers."""
+
+from typing import Any
+
+from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.fill import kernel, reference
+from pycudnn.ops.fill.problem import check_full, check_one_hot
+from pycudnn.problems.dtypes import dtype_option
+from pycudnn.problems.numbers import element, halves
+from pycudnn.problems.options import Ints
+from pycudnn.problems.tensor import Layout
+from pycudnn.runner.operation import Operation
+
+FULL = Operation(
+    "full",
+    (),
+    check_full,
+    {"kernel": kernel.full, "reference": reference.full},
+    scalars=halves("value"),
+)
+ONE_HOT = Operation(
+    "one_hot",
+    ("indices",),
+    check_one_hot,
+    {"kernel": kernel.one_hot, "reference": reference.one_hot},
+    scalars=halves("on", "off"),
+    own_dtype=frozenset({"indices"}),
+    floating=False,
+)
+
+
+class FillOperations(Operations):
+    def full(
+        self,
+        shape: Ints,
+        value: float,
+        dtype: Any,
+        *,
+        layout: Layout | None = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """A DeviceBuffer, or `out`, filled with a number. An integer dtype must hold it exactly."""
+        kind, scalars = element("full", "value", value)
+        options = (shape, kind, dtype_option(dtype), layout)
+        return self._run(FULL, (out,), options, alpha, beta, scalars)
+
+    def one_hot(
+        self,
+        indices: Array,
+        depth: int,
+        axis: int = -1,
+        *,
+        on: float = 1,
+        off: float = 0,
+        dtype: Any = "float32",
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Adds an axis of length `depth`, which is `on` at each index and `off` elsewhere.
+
+        A negative index counts from the end. One that is out of range is `off` everywhere.
+
+        >>> dnn.one_hot([0, 2], 3, dtype="int64")
+        array([[1, 0, 0],
+               [0, 0, 1]])
+        """
+        on_kind, on_halves = element("one_hot", "on", on)
+        off_kind, off_halves = element("one_hot", "off", off)
+        options = (depth, axis, on_kind, off_kind, dtype_option(dtype))
+        return self._run(ONE_HOT, (indices, out), options, alpha, beta, on_halves + off_halves)

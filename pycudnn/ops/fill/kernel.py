@@ -1,0 +1,26 @@
+"""`full` and `one_hot`, as elementwise expressions."""
+
+from typing import Any
+
+from pycudnn.engines import Plan, Target
+from pycudnn.engines.kernel.elementwise import elementwise_plan
+from pycudnn.engines.kernel.source import index_along, named, number
+from pycudnn.ops.fill.problem import OneHot
+from pycudnn.problems.numbers import halves
+from pycudnn.problems.problem import Problem
+
+
+def full(problem: Problem[Any], target: Target) -> Plan:
+    result = number("value", problem.output.dtype)
+    return elementwise_plan(problem, target, "full", [], result, scalars=halves("value"))
+
+
+def one_hot(problem: Problem[OneHot], target: Target) -> Plan:
+    out, axis = problem.output, problem.params.axis
+    inputs = [*named(problem, "indices"), index_along("place", axis, out.shape)]
+    hot = "int64(indices) + (indices < 0 ? int64(call.depth) : 0) == place"
+    result = f"{hot} ? {number('on', out.dtype)} : {number('off', out.dtype)}"
+    scalars, constants = halves("on", "off"), {"depth": out.shape[axis]}
+    return elementwise_plan(
+        problem, target, "one_hot", inputs, result, scalars=scalars, constants=constants
+    )

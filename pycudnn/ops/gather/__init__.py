@@ -1,0 +1,124 @@
+"""Gathers with their gradients, and concatenation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.gather import kernel, problem, reference
+from pycudnn.problems.options import Ints
+from pycudnn.runner.operation import Operation
+
+GATHER = Operation(
+    "gather",
+    ("x", "indices"),
+    problem.check_forward,
+    {"kernel": kernel.forward, "reference": reference.forward},
+    own_dtype=frozenset({"indices"}),
+    floating=False,
+)
+GATHER_BACKWARD = replace(
+    GATHER,
+    name="gather_backward",
+    inputs=("dy", "indices"),
+    check=problem.check_backward,
+    engines={"kernel": kernel.backward, "reference": reference.backward},
+)
+_ELEMENTS = replace(GATHER, name="gather_elements")
+_ELEMENTS_BACKWARD = replace(GATHER_BACKWARD, name="gather_elements_backward")
+
+
+@lru_cache(maxsize=256)
+def _concatenation(count: int) -> Operation:
+    return Operation(
+        "concatenate",
+        tuple(f"arrays[{place}]" for place in range(count)),
+        problem.check_concatenate,
+        {"kernel": kernel.concatenate, "reference": reference.concatenate},
+        floating=False,
+    )
+
+
+class GatherOperations(Operations):
+    def gather(
+        self,
+        x: Array,
+        indices: Array,
+        axis: int = 0,
+        *,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Takes slices of x along an axis, as `numpy.take` does.
+
+        A negative index counts from the end. One that is out of range reads nothing, and gives
+        NaN, the lowest signed integer, the highest unsigned one, or True.
+
+        >>> dnn.gather([10.0, 20.0, 30.0], [0, -1, 7])
+        array([10., 30., nan])
+        """
+        return self._run(GATHER, (x, indices, out), (axis, False), alpha, beta)
+
+    def gather_backward(
+        self,
+        dy: Array,
+        indices: Array,
+        x_shape: Ints,
+        axis: int = 0,
+        *,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The gradient for x. An index that is out of range adds nothing.
+
+        Where indices repeat, the order of the sum is fixed only with `deterministic=True`.
+        """
+        return self._run(GATHER_BACKWARD, (dy, indices, out), (x_shape, axis, False), alpha, beta)
+
+    def gather_elements(
+        self,
+        x: Array,
+        indices: Array,
+        axis: int = 0,
+        *,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """For axis 0, gives `x[indices[i, j], j]` at (i, j). An index is read as in `gather`.
+
+        The indices have the rank of x, and are no longer than x on any other axis.
+        """
+        return self._run(_ELEMENTS, (x, indices, out), (axis, True), alpha, beta)
+
+    def gather_elements_backward(
+        self,
+        dy: Array,
+        indices: Array,
+        x_shape: Ints,
+        axis: int = 0,
+        *,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The gradient for x, as in `gather_backward`."""
+        return self._run(_ELEMENTS_BACKWARD, (dy, indices, out), (x_shape, axis, True), alpha, beta)
+
+    def concatenate(
+        self,
+        arrays: Sequence[Array],
+        axis: int = 0,
+        *,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Joins arrays of one dtype along an axis. Their gradients are slices of dy."""
+        if not isinstance(arrays, tuple | list):
+            raise TypeError(f"concatenate: arrays must be a list, not {type(arrays).__name__}")
+        if not arrays:
+            raise ValueError("concatenate: arrays is empty, but must hold at least one array")
+        return self._run(_concatenation(len(arrays)), (*arrays, out), (axis,), alpha, beta)

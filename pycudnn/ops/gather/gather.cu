@@ -1,0 +1,96 @@
+// Gathers, and their gradient. problem.py says what an index means.
+//
+// The operands are x (or dx) at index 0, the indices, and y (or dy). Defined by kernel.py:
+// BACKWARD; RANK; and what each half of this file names.
+
+enum { TABLE, INDICES, GATHERED };
+
+struct Table {
+    int64 size, stride;
+
+    // Whether the index is in range. If not, `offset` stays where a load is safe.
+    bool move(index_t &offset, indices_t index) const
+    {
+        uint64 place = uint64(index) + (index < 0 ? size : 0);
+        bool found = place < uint64(size);
+        offset += (found ? index_t(place) : 0) * index_t(stride);
+        return found;
+    }
+};
+
+#if !BACKWARD
+
+// Also defined: UNROLL and MARKER.
+
+struct Geometry {
+    OffsetCalculator<RANK> offsets; // In packs.
+    int64 steps[OPERANDS];
+    int64 packs;
+    Table table;
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, const Geometry g)
+{
+    index_t first = index_t(blockIdx.x) * (THREADS * UNROLL) + threadIdx.x, packs = g.packs;
+    index_t offsets[UNROLL][OPERANDS] = {};
+    Pack<indices_t> indices[UNROLL];
+#pragma unroll
+    for (int u = 0; u < UNROLL; u++) {
+        // Past the end a thread reads the last pack again, so no branch holds the loads apart.
+        g.offsets.add_offsets(min(first + u * THREADS, packs - 1), offsets[u]);
+        indices[u] = load<indices_access>(call.indices, offsets[u][INDICES], g.steps[INDICES], WIDTH);
+    }
+    Pack<x_t> read[UNROLL];
+    bool found[UNROLL][WIDTH];
+#pragma unroll
+    for (int u = 0; u < UNROLL; u++) {
+#pragma unroll
+        for (int lane = 0; lane < WIDTH; lane++) {
+            index_t offset = offsets[u][TABLE] + lane * index_t(g.steps[TABLE]);
+            found[u][lane] = g.table.move(offset, indices[u].lanes[lane]);
+            if (indices_access != SAME)
+                read[u].lanes[lane] = call.x[offset];
+            else if (lane == 0)
+                read[u] = load<x_access>(call.x, offset, g.steps[TABLE], WIDTH);
+        }
+    }
+#pragma unroll
+    for (int u = 0; u < UNROLL; u++) {
+        value_t marker = value_t(MARKER), values[WIDTH];
+#pragma unroll
+        for (int lane = 0; lane < WIDTH; lane++)
+            values[lane] = scaled(found[u][lane] ? widen(read[u].lanes[lane]) : marker, call);
+        if (first + u * THREADS < packs)
+            store<y_access>(call.y, offsets[u][GATHERED], g.steps[GATHERED], WIDTH, values, call);
+    }
+}
+
+#else
+
+// Adds dy into a dx of value_t. A thread takes one place of `offsets`, and every place of `turns` in
+// turn. When those are the indexed axes, no two threads meet, so the order of each sum is fixed.
+// Also defined: TURNS_RANK.
+
+struct Geometry {
+    OffsetCalculator<RANK> offsets;
+    OffsetCalculator<TURNS_RANK> turns;
+    int64 threads, turn_count;
+    Table table;
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, const Geometry g)
+{
+    index_t thread = index_t(blockIdx.x) * THREADS + threadIdx.x, start[OPERANDS] = {};
+    if (thread >= index_t(g.threads))
+        return;
+    g.offsets.add_offsets(thread, start);
+    for (index_t turn = 0; turn < index_t(g.turn_count); turn++) {
+        index_t at[OPERANDS] = {start[TABLE], start[INDICES], start[GATHERED]};
+        g.turns.add_offsets(turn, at);
+        value_t term = widen(call.y[at[GATHERED]]);
+        if (g.table.move(at[TABLE], call.indices[at[INDICES]]))
+            atomicAdd((value_t *)call.x + at[TABLE], term);
+    }
+}
+
+#endif

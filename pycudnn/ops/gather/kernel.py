@@ -1,0 +1,91 @@
+"""Gathers and their gradients, and concatenation."""
+
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+
+from pycudnn.engines import Answer, Plan, Rewrite, Target
+from pycudnn.engines.kernel import copy, source
+from pycudnn.engines.kernel.copy import fill_plan
+from pycudnn.engines.kernel.source import THREADS, Operand, kernel_plan, named, offset_calculator
+from pycudnn.engines.plan import Offset
+from pycudnn.engines.steps import Steps, in_turn
+from pycudnn.ops.gather.problem import Concatenation, Gather, marker
+from pycudnn.problems.copy import copy_problem
+from pycudnn.problems.dtypes import FLOATS, accumulator
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import ceil_div
+
+_TEMPLATES = [Path(__file__).parent / "gather.cu"]
+
+
+def _operands(problem: Problem[Gather]) -> list[Operand]:
+    table = problem.params.spread(problem["x"], problem["y"].shape)
+    return [Operand("x", table), *named(problem, "indices", "y")]
+
+
+def forward(problem: Problem[Gather], target: Target) -> Plan:
+    x, y, axis, operands = problem["x"], problem["y"], problem.params.axis, _operands(problem)
+    axes = source.fastest_first(y.shape, operands, y.order)
+    # A pack must be aligned wherever an index takes it.
+    jump = (x.shape[axis], (x.strides[axis], 0, 0))
+    packing, axes, packs, geometry = source.in_packs(operands, axes, 2, [*axes, jump])
+    # Two loads wait on each other, so a thread has more in flight than it has in a copy.
+    unroll = 4 if packing.width <= 4 else 2
+    missing = "NAN" if y.dtype in FLOATS else f"{marker(y.dtype) % 2**64}ull"
+    return kernel_plan(
+        target,
+        "gather",
+        _TEMPLATES,
+        operands,
+        [*geometry, x.shape[axis], x.strides[axis]],
+        ceil_div(packs, THREADS * unroll),
+        value=accumulator(y.dtype),
+        positions=max(y.size, x.span),
+        packing=packing,
+        scaling=problem.scaling,
+        defines={"BACKWARD": 0, "RANK": len(axes), "UNROLL": unroll, "MARKER": missing},
+    )
+
+
+def backward(problem: Problem[Gather], target: Target) -> Answer:
+    dy, dx, gather = problem["y"], problem["x"], problem.params
+    # Atomics take no narrow types, and integers only without a sign.
+    floating = dx.dtype in FLOATS
+    value = accumulator(dx.dtype) if floating else f"uint{8 * max(dx.itemsize, 4)}"
+    if dx.itemsize < 4 or not dx.is_dense or not problem.is_plain:
+        return Rewrite(problem.with_tensors({"x": dx.packed(value)}).plain())
+
+    operands = _operands(problem)
+    ordered = gather.indexed if target.settings.deterministic and floating else ()
+    axes, turns = (
+        source.fastest_first(dy.shape, operands, (a for a in dy.order if (a in ordered) == serial))
+        for serial in (False, True)
+    )
+    threads, turn_count = (prod(size for size, _ in each) for each in (axes, turns))
+    table = dx.shape[gather.axis], dx.strides[gather.axis]
+    adding = kernel_plan(
+        target,
+        "gather_backward",
+        _TEMPLATES,
+        operands,
+        [*offset_calculator(axes), *offset_calculator(turns), threads, turn_count, *table],
+        ceil_div(threads, THREADS),
+        value=value,
+        positions=max(dy.size, dx.span),
+        defines={"BACKWARD": 1, "RANK": len(axes), "TURNS_RANK": len(turns)},
+    )
+    algorithm = "scatter, in order" if ordered else "scatter"
+    return in_turn([fill_plan(target, "x", dx, 0), adding], algorithm)
+
+
+def concatenate(problem: Problem[Concatenation], target: Target) -> Plan:
+    """A copy of each array into its part of the result."""
+    steps, start, axis = Steps(), 0, problem.params.axis
+    for name, array in problem.inputs.items():
+        if array:
+            part, offset = problem.output.window([0] * axis + [start], array.shape)
+            step = replace(copy_problem(array, part), scaling=problem.scaling)
+            steps.add(copy.plan(step, target), x=name, out=Offset("out", offset))
+            start += array.shape[axis]
+    return steps.plan("concatenate")

@@ -1,0 +1,112 @@
+"""The spatial transformer: affine grids, grid sampling, and their gradients."""
+
+from collections.abc import Sequence
+
+from pycudnn.ops.base import Array, Operations, kernel_first, several
+from pycudnn.ops.grid import classic, kernel, reference
+from pycudnn.ops.grid.problem import (
+    SampleMode,
+    SamplePadding,
+    check_affine,
+    check_affine_backward,
+    check_sample,
+    check_sample_backward,
+)
+from pycudnn.runner.operation import Operation
+
+AFFINE_GRID = Operation(
+    "affine_grid",
+    ("theta",),
+    check_affine,
+    kernel_first(kernel.plan_affine, classic.plan_affine, reference.plan_affine),
+)
+AFFINE_GRID_BACKWARD = Operation(
+    "affine_grid_backward",
+    ("dgrid",),
+    check_affine_backward,
+    kernel_first(kernel.plan_affine, classic.plan_affine, reference.plan_affine_backward),
+)
+GRID_SAMPLE = Operation(
+    "grid_sample",
+    ("x", "grid"),
+    check_sample,
+    kernel_first(kernel.plan_sample, classic.plan_sample, reference.plan_sample),
+)
+GRID_SAMPLE_BACKWARD = Operation(
+    "grid_sample_backward",
+    ("x", "grid", "dy"),
+    check_sample_backward,
+    kernel_first(kernel.plan_sample_backward, classic.plan_sample, reference.plan_sample_backward),
+    outputs=("out[0]", "out[1]"),
+)
+
+
+class GridOperations(Operations):
+    def affine_grid(
+        self,
+        theta: Array,
+        size: Sequence[int],
+        *,
+        align_corners: bool = False,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The grid of `theta @ (x, y, 1)` for each point of an image, for `grid_sample`.
+
+        theta (N, 2, 3) and size (H, W) give (N, H, W, 2). theta (N, 3, 4) and size (D, H, W) give
+        (N, D, H, W, 3).
+        """
+        return self._run(AFFINE_GRID, (theta, out), (size, align_corners), alpha, beta)
+
+    def affine_grid_backward(
+        self,
+        dgrid: Array,
+        *,
+        align_corners: bool = False,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The gradient for theta, (N, 2, 3) or (N, 3, 4), from that of the grid."""
+        return self._run(AFFINE_GRID_BACKWARD, (dgrid, out), (align_corners,), alpha, beta)
+
+    def grid_sample(
+        self,
+        x: Array,
+        grid: Array,
+        *,
+        mode: SampleMode = "linear",
+        padding: SamplePadding = "zeros",
+        align_corners: bool = False,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Interpolates x (N, C, *spatial) at the points of grid (N, *size, 2 or 3).
+
+        A point is (x, y) or (x, y, z), with the last axis first. -1 and 1 are the outer edges of
+        the corner pixels, or with `align_corners` their centres. With a half x, the grid may be
+        float32: float16 tells only some 2000 columns apart.
+
+        >>> mirror = dnn.affine_grid([[[-1, 0, 0], [0, 1, 0]]], (1, 2))
+        >>> dnn.grid_sample([[[[1.0, 2.0]]]], mirror)
+        array([[[[2., 1.]]]])
+        """
+        return self._run(GRID_SAMPLE, (x, grid, out), (mode, padding, align_corners), alpha, beta)
+
+    def grid_sample_backward(
+        self,
+        x: Array,
+        grid: Array,
+        dy: Array,
+        *,
+        mode: SampleMode = "linear",
+        padding: SamplePadding = "zeros",
+        align_corners: bool = False,
+        out: tuple[Array, Array] | None = None,
+    ) -> tuple[Array, Array]:
+        """dx and dgrid, shaped like x and grid, from dy (N, C, *size)."""
+        operands = (x, grid, dy, *several(GRID_SAMPLE_BACKWARD.name, out, 2))
+        dx, dgrid = self._run(GRID_SAMPLE_BACKWARD, operands, (mode, padding, align_corners))
+        return dx, dgrid

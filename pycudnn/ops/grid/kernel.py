@@ -1,0 +1,90 @@
+"""Affine grids, grid sampling, and their gradients."""
+
+from math import prod
+from pathlib import Path
+from typing import Any, get_args
+
+from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
+from pycudnn.engines.kernel.copy import fill_plan
+from pycudnn.engines.kernel.source import THREADS, kernel_plan, named
+from pycudnn.engines.steps import in_turn
+from pycudnn.ops.grid.problem import CUBIC, TAPS, SamplePadding, Sampling
+from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import Tensor, ceil_div
+
+_AT_ONCE, _LATER, _IN_TURN = range(3)
+_RUN = 16
+"""The channels for which a thread of the forward pass finds its neighbours once."""
+_MAX_RUNS = 65535
+_MAX_SINGLE = 2**24
+"""float32 counts no further than this."""
+
+
+def _plan(
+    problem: Problem[Any],
+    target: Target,
+    name: str,
+    geometry: list[int],
+    blocks: tuple[int, int],
+    **defines: object,
+) -> Plan:
+    operands = named(problem, *problem.tensors)
+    return kernel_plan(
+        target,
+        name + "_backward" * bool(defines["BACKWARD"]),
+        [Path(__file__).parent / f"{name}.cu"],
+        [],
+        geometry,
+        blocks,
+        value=accumulator(operands[0].tensor.dtype),
+        scaling=problem.scaling,
+        others=operands,
+        defines=defines,
+    )
+
+
+def plan_affine(problem: Problem[bool], target: Target) -> Plan:
+    theta, grid, backward = problem["theta"], problem["grid"], "theta" in problem.outputs
+    batch, *sizes, rank = grid.shape
+    per_sample, *along, per_coordinate = grid.strides
+    geometry = [batch, rank, problem.params, *[*sizes[::-1], 1][:3], *[*along[::-1], 0][:3]]
+    geometry += [per_sample, per_coordinate, *theta.strides]
+    blocks = theta.size if backward else ceil_div(batch * prod(sizes), THREADS)
+    return _plan(problem, target, "affine_grid", geometry, (blocks, 1), BACKWARD=int(backward))
+
+
+def _too_long(x: Tensor) -> Refusal | None:
+    if x.dtype != "float64" and max(x.shape[2:]) > _MAX_SINGLE:
+        return Refusal("the limit of a spatial axis is 2**24, except in float64")
+    return None
+
+
+def _sample(problem: Problem[Sampling], target: Target, scatter: int = _AT_ONCE) -> Plan:
+    sampling, backward = problem.params, len(problem.outputs) == 2
+    x, grid, y = problem["x"], problem["grid"], problem["y"]
+    dx, dgrid = problem.tensors.get("dx", x), problem.tensors.get("dgrid", grid)
+    batch, channels, *sizes = y.shape
+    run = channels if backward else max(_RUN, ceil_div(channels, _MAX_RUNS))
+    geometry = [scatter, get_args(SamplePadding).index(sampling.padding), sampling.align_corners]
+    geometry += [batch, channels, prod(sizes), run, *x.shape[2:], *sizes]
+    geometry += [stride for tensor in (x, y, grid, dx, dgrid) for stride in tensor.strides]
+    defines = {"BACKWARD": int(backward), "RANK": len(sizes), "TAPS": TAPS[sampling.mode]}
+    threads = batch * (channels if scatter == _IN_TURN else prod(sizes))
+    blocks = ceil_div(threads, THREADS), ceil_div(channels, run)
+    return _plan(problem, target, "grid_sample", geometry, blocks, CUBIC=CUBIC, **defines)
+
+
+def plan_sample(problem: Problem[Sampling], target: Target) -> Answer:
+    return _too_long(problem["x"]) or _sample(problem, target)
+
+
+def plan_sample_backward(problem: Problem[Sampling], target: Target) -> Answer:
+    dx = problem["dx"]
+    if refusal := _too_long(dx):
+        return refusal
+    if dx.dtype != accumulator(dx.dtype):
+        return Rewrite(problem.with_tensors({"dx": dx.packed(accumulator(dx.dtype))}))
+    scatters = (_LATER, _IN_TURN) if target.settings.deterministic else (_AT_ONCE,)
+    plans = [_sample(problem, target, scatter) for scatter in scatters]
+    return in_turn([fill_plan(target, "dx", dx, 0), *plans], "grid_sample")

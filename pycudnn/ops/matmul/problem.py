@@ -1,0 +1,50 @@
+"""Matrix products, by NumPy's rules.
+
+A problem holds a as (*batch, M, K), b as (*batch, K, N) and the result as (*batch, M, N), all with
+the same batch. An operand that is broadcast has strides of 0 there.
+"""
+
+from itertools import zip_longest
+
+from pycudnn.problems.options import float_dtype
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import Shape, Tensor
+
+
+def _batch(a: Shape, b: Shape) -> Shape | None:
+    pairs = list(zip_longest(reversed(a), reversed(b), fillvalue=1))[::-1]
+    if any(m != n and 1 not in (m, n) for m, n in pairs):
+        return None
+    return tuple(n if m == 1 else m for m, n in pairs)
+
+
+def check_matmul(
+    a: Tensor, b: Tensor, bias: Tensor | None, activation: tuple[str, float] | None
+) -> Problem[None]:
+    dtype = float_dtype(a=a, b=b, bias=bias)
+    summary = f"(a is {a.shape}, b is {b.shape})"
+    if not (a.rank and b.rank):
+        raise ValueError(f"a and b must each have at least one axis {summary}")
+    left = a if a.rank > 1 else a.reshaped((1, *a.shape))
+    right = b if b.rank > 1 else b.reshaped((*b.shape, 1))
+    (m, k), (rows, n) = left.shape[-2:], right.shape[-2:]
+    if k != rows:
+        hint = ".\nIf b is (outputs, inputs), pass b.T; that copies nothing"
+        fits = b.rank == 2 and n == k
+        raise ValueError(f"a has {k} columns, but b has {rows} rows {summary}{hint * fits}")
+    batch = _batch(left.shape[:-2], right.shape[:-2])
+    if batch is None:
+        raise ValueError(f"the batch axes of a and b do not broadcast {summary}")
+    full = (*batch, m, n)
+    shown = (*batch, *[m] * (a.rank > 1), *[n] * (b.rank > 1))
+    if bias:
+        if _batch(bias.shape, shown) != shown:
+            raise ValueError(f"bias is {bias.shape}, but must broadcast to the result, {shown}")
+        sizes = (1,) * (len(shown) - bias.rank) + bias.shape
+        rows, columns = (sizes[len(batch)] if a.rank > 1 else 1), (sizes[-1] if b.rank > 1 else 1)
+        bias = bias.reshaped((*sizes[: len(batch)], rows, columns))
+    inputs = {"a": left.broadcast((*batch, m, k)), "b": right.broadcast((*batch, k, n))}
+    outputs = {"out": Tensor.dense(full, dtype)}
+    return Problem(
+        inputs, outputs, None, {"bias": bias}, activation=activation, result_shapes=(shown,)
+    )

@@ -1,0 +1,80 @@
+"""A product as the libraries take it: one batch axis, and matrices that lie by rows or columns."""
+
+from dataclasses import replace
+from math import prod
+
+from pycudnn.engines import Refusal, Rewrite
+from pycudnn.engines.answers import rewrite_to
+from pycudnn.problems.dtypes import HALVES
+from pycudnn.problems.options import INT_LIMIT
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import Tensor
+
+
+def product_alone(problem: Problem[None]) -> Problem[None]:
+    """`problem.plain()`. A half result that will be scaled is not rounded first."""
+    out = problem.output
+    if problem.scaling == "none" or out.dtype not in HALVES:
+        return problem.plain()
+    return problem.plain().with_tensors({"out": out.packed("float32")})
+
+
+def _stack(tensor: Tensor) -> Tensor | None:
+    """As (batch, rows, columns), if it lies by rows or by columns. A shared matrix has batch 1."""
+    *batch, rows, columns = tensor.shape
+    stack = tensor.view((prod(batch), rows, columns))
+    if stack is None:
+        return None
+    count, (apart, down, across) = stack.shape[0], stack.strides
+    # cuDNN tells the layout from every stride, even of a size-1 axis.
+    if (across == 1 or columns == 1) and (down >= columns or rows == 1):
+        down, across = down if rows > 1 else columns, 1
+        length = rows * down
+    elif (down == 1 or rows == 1) and across >= rows:
+        down, length = 1, columns * across
+    else:
+        return None
+    if count == 1 or apart == 0:
+        count, apart = 1, length
+    elif apart < 0:
+        return None
+    return replace(stack, shape=(count, rows, columns), strides=(apart, down, across))
+
+
+def _as_one_matrix(stack: Tensor) -> Tensor | None:
+    count, rows, columns = stack.shape
+    matrix = stack.view((count * rows, columns))
+    return matrix and _stack(matrix)
+
+
+def packed(tensor: Tensor) -> Tensor:
+    """A dense stand-in. A matrix that the whole batch shares stays one matrix."""
+    shared = not any(step for size, step in zip(tensor.shape[:-2], tensor.strides) if size > 1)
+    if shared and prod(tensor.shape[:-2]) > 1:
+        return Tensor.dense(tensor.shape[-2:], tensor.dtype).broadcast(tensor.shape)
+    return Tensor.dense(tensor.shape, tensor.dtype)
+
+
+def stack_request(problem: Problem[None], wanted: Problem[None]) -> Rewrite | Refusal | None:
+    """What stands between `problem` and a library that takes `wanted` with one batch axis."""
+    tensors = wanted.plain().tensors
+    if any(tensor.span >= INT_LIMIT for tensor in tensors.values()):
+        return Refusal("the limit is 2**31 - 1 elements")
+    unfit = {name: packed(tensor) for name, tensor in tensors.items() if not _stack(tensor)}
+    return rewrite_to(wanted.with_tensors(unfit), problem)
+
+
+def as_stacks(problem: Problem[None]) -> list[tuple[str, Tensor]]:
+    """The names and stacks of the left factor, the right one and the result, which lies by rows."""
+    a, b, c = filter(None, map(_stack, problem.plain().tensors.values()))
+    if b.shape[0] == 1 and a.shape[0] == c.shape[0]:
+        tall_a, tall_c = _as_one_matrix(a), _as_one_matrix(c)
+        a, c = (tall_a, tall_c) if tall_a and tall_c else (a, c)
+    # cuDNN 9.19 has no float64 product that gives one column, though it has one for a row.
+    if c.strides[2] == 1 and (c.strides[1] != 1 or c.shape[1] == 1):
+        return [("a", a), ("b", b), ("out", c)]
+    # A result that lies by columns is the transpose of b.T @ a.T.
+    turned = (
+        (name, _stack(t.transposed((0, 2, 1)))) for name, t in (("b", b), ("a", a), ("out", c))
+    )
+    return [(name, stack) for name, stack in turned if stack]

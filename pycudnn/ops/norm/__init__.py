@@ -1,0 +1,280 @@
+"""Batch, instance, layer and RMS norm, and their gradients."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from pycudnn.engines import Settings
+from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.norm import classic, graph, kernel, problem, reference
+from pycudnn.ops.norm.problem import Norm, NormKind
+from pycudnn.problems.dtypes import HALVES
+from pycudnn.problems.options import Ints, scalar
+from pycudnn.problems.problem import Problem
+from pycudnn.runner.operation import Operation
+
+
+class Saved(NamedTuple):
+    """What a norm's gradient needs from its forward call. Half types give float32 statistics.
+
+    Attributes:
+        mean: None for RMS norm.
+        inverse_deviation: `1 / sqrt(variance + eps)`, with the biased variance.
+    """
+
+    mean: Array
+    inverse_deviation: Array
+    eps: float
+
+
+def _batch_engine(problem: Problem[Norm], settings: Settings) -> str | None:
+    """On a large half tensor with its channels last, cuDNN's kernels are a quarter faster."""
+    x = problem["x"]
+    if x.dtype not in HALVES or x.layout != "channels_last" or x.size < 2**23:
+        return None
+    if "dy" not in problem.inputs:
+        return "graph"
+    return "classic" if classic.has_quick_gradient(x) else None
+
+
+BATCH_INFERENCE = Operation(
+    "batch_norm_inference",
+    ("x", "scale", "bias", "mean", "var"),
+    problem.check_inference,
+    {
+        "kernel": kernel.plan_inference,
+        "classic": classic.plan_inference,
+        "reference": reference.plan_inference,
+    },
+    scalars=("eps",),
+    optional=frozenset({"scale", "bias"}),
+)
+
+INSTANCE = Operation(
+    "instance_norm",
+    ("x", "scale", "bias"),
+    problem.check_training,
+    {"kernel": kernel.plan_training, "reference": reference.plan_training},
+    outputs=("out[0]", "out[1].mean", "out[1].inverse_deviation"),
+    scalars=("eps", "momentum"),
+    updated=("running_mean", "running_var"),
+    optional=frozenset({"scale", "bias", "running_mean", "running_var"}),
+)
+LAYER = replace(INSTANCE, name="layer_norm", engines={**INSTANCE.engines, "graph": graph.plan})
+RMS = replace(LAYER, name="rms_norm")
+BATCH = replace(
+    LAYER,
+    name="batch_norm_training",
+    engines={**LAYER.engines, "classic": classic.plan_training},
+    prefers=_batch_engine,
+)
+
+INSTANCE_BACKWARD = Operation(
+    "instance_norm_backward",
+    ("x", "dy", "scale", "saved.mean", "saved.inverse_deviation"),
+    problem.check_backward,
+    {"kernel": kernel.plan_backward, "reference": reference.plan_backward},
+    outputs=("out[0]", "out[1]", "out[2]"),
+    scalars=("eps",),
+    optional=frozenset({"scale"}),
+)
+LAYER_BACKWARD = replace(
+    INSTANCE_BACKWARD,
+    name="layer_norm_backward",
+    engines={**INSTANCE_BACKWARD.engines, "graph": graph.plan},
+)
+RMS_BACKWARD = replace(
+    LAYER_BACKWARD, name="rms_norm_backward", optional=frozenset({"scale", "saved.mean"})
+)
+BATCH_BACKWARD = replace(
+    LAYER_BACKWARD,
+    name="batch_norm_backward",
+    engines={**LAYER_BACKWARD.engines, "classic": classic.plan_backward},
+    prefers=_batch_engine,
+)
+
+
+def _fields(method: str, name: str, saved: object) -> tuple[Any, ...]:
+    if not isinstance(saved, tuple | list) or len(saved) != 3:
+        raise TypeError(
+            f"{method}: {name} must be (mean, inverse_deviation, eps), as the forward call gives it"
+        )
+    return tuple(saved)
+
+
+class NormOperations(Operations):
+    def batch_norm_inference(
+        self,
+        x: Array,
+        scale: Array,
+        bias: Array,
+        mean: Array,
+        var: Array,
+        *,
+        eps: float = 1e-5,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Gives `(x - mean) / sqrt(var + eps) * scale + bias`.
+
+        x is (N, C, *spatial), of rank 2 to 5. The others are (C,), in float32 or the dtype of x.
+        """
+        own = (scalar(BATCH_INFERENCE.name, "eps", eps, 0.0),)
+        return self._run(BATCH_INFERENCE, (x, scale, bias, mean, var, out), (), alpha, beta, own)
+
+    def batch_norm_training(
+        self,
+        x: Array,
+        scale: Array,
+        bias: Array,
+        running_mean: Array = None,
+        running_var: Array = None,
+        *,
+        momentum: float = 0.1,
+        eps: float = 1e-5,
+        out: tuple[Array, Saved | None] | None = None,
+    ) -> tuple[Array, Saved]:
+        """Normalises each channel of x (N, C, *spatial) by the batch's own mean and variance.
+
+        The running statistics change in place, to `(1 - momentum) * running + momentum * batch`.
+        The running variance takes the batch's unbiased variance.
+
+        Returns:
+            y, and what `batch_norm_backward` needs.
+        """
+        momentum = scalar(BATCH.name, "momentum", momentum, 0.0, 1.0)
+        running = running_mean, running_var
+        return self._normalise(BATCH, "batch", None, (x, scale, bias), eps, out, running, momentum)
+
+    def batch_norm_backward(
+        self,
+        x: Array,
+        dy: Array,
+        scale: Array,
+        saved: Saved,
+        *,
+        out: tuple[Array, Array, Array] | None = None,
+    ) -> tuple[Array, Array, Array]:
+        """The gradients of `batch_norm_training`: dx, dscale and dbias."""
+        return self._gradients(BATCH_BACKWARD, "batch", None, (x, dy, scale), saved, out)
+
+    def instance_norm(
+        self,
+        x: Array,
+        scale: Array = None,
+        bias: Array = None,
+        *,
+        eps: float = 1e-5,
+        out: tuple[Array, Saved | None] | None = None,
+    ) -> tuple[Array, Saved]:
+        """Normalises each channel of each sample of x (N, C, *spatial). scale and bias are (C,).
+
+        Returns:
+            y, and what `instance_norm_backward` needs.
+        """
+        return self._normalise(INSTANCE, "instance", None, (x, scale, bias), eps, out)
+
+    def instance_norm_backward(
+        self,
+        x: Array,
+        dy: Array,
+        scale: Array,
+        saved: Saved,
+        *,
+        out: tuple[Array, Array, Array] | None = None,
+    ) -> tuple[Array, Array, Array]:
+        """dx, dscale and dbias. With a scale of None, the last two are None."""
+        return self._gradients(INSTANCE_BACKWARD, "instance", None, (x, dy, scale), saved, out)
+
+    def layer_norm(
+        self,
+        x: Array,
+        scale: Array = None,
+        bias: Array = None,
+        *,
+        axis: Ints = -1,
+        eps: float = 1e-5,
+        out: tuple[Array, Saved | None] | None = None,
+    ) -> tuple[Array, Saved]:
+        """Normalises x over an axis, or a tuple of them. scale and bias have those axes' shape.
+
+        Returns:
+            y, and what `layer_norm_backward` needs.
+        """
+        return self._normalise(LAYER, "layer", axis, (x, scale, bias), eps, out)
+
+    def layer_norm_backward(
+        self,
+        x: Array,
+        dy: Array,
+        scale: Array,
+        saved: Saved,
+        *,
+        axis: Ints = -1,
+        out: tuple[Array, Array, Array] | None = None,
+    ) -> tuple[Array, Array, Array]:
+        """dx, dscale and dbias. With a scale of None, the last two are None."""
+        return self._gradients(LAYER_BACKWARD, "layer", axis, (x, dy, scale), saved, out)
+
+    def rms_norm(
+        self,
+        x: Array,
+        scale: Array = None,
+        *,
+        axis: Ints = -1,
+        eps: float = 1e-5,
+        out: tuple[Array, Saved | None] | None = None,
+    ) -> tuple[Array, Saved]:
+        """Gives `x / sqrt(mean(x**2) + eps) * scale`, with the mean taken over `axis`.
+
+        Returns:
+            y, and what `rms_norm_backward` needs.
+        """
+        return self._normalise(RMS, "rms", axis, (x, scale, None), eps, out)
+
+    def rms_norm_backward(
+        self,
+        x: Array,
+        dy: Array,
+        scale: Array,
+        saved: Saved,
+        *,
+        axis: Ints = -1,
+        out: tuple[Array, Array] | None = None,
+    ) -> tuple[Array, Array]:
+        """dx and dscale. With a scale of None, dscale is None."""
+        outs = (*several(RMS_BACKWARD.name, out, 2), None)
+        return self._gradients(RMS_BACKWARD, "rms", axis, (x, dy, scale), saved, outs)[:2]
+
+    def _normalise(
+        self,
+        op: Operation,
+        kind: NormKind,
+        axis: Ints | None,
+        inputs: tuple[Array, ...],
+        eps: float,
+        out: object,
+        running: tuple[Array, Array] = (None, None),
+        momentum: float = 0.0,
+    ) -> tuple[Array, Saved]:
+        eps = scalar(op.name, "eps", eps, 0.0)
+        y, saved = several(op.name, out, 2)
+        statistics = (None, None) if saved is None else _fields(op.name, "out[1]", saved)[:2]
+        operands = (*inputs, y, *statistics, *running)
+        y, mean, inverse = self._run(op, operands, (kind, axis), 1.0, 0.0, (eps, momentum))
+        return y, Saved(mean, inverse, eps)
+
+    def _gradients(
+        self,
+        op: Operation,
+        kind: NormKind,
+        axis: Ints | None,
+        inputs: tuple[Array, ...],
+        saved: object,
+        out: object,
+    ) -> tuple[Array, Array, Array]:
+        mean, inverse, eps = _fields(op.name, "saved", saved)
+        own = (scalar(op.name, "saved.eps", eps, 0.0),)
+        operands = (*inputs, mean, inverse, *several(op.name, out, 3))
+        dx, dscale, dbias = self._run(op, operands, (kind, axis), 1.0, 0.0, own)
+        return dx, dscale, dbias

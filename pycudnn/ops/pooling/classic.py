@@ -1,0 +1,60 @@
+"""cudnnPoolingForward and cudnnPoolingBackward."""
+
+from math import prod
+
+from pycudnn._ffi import lib
+from pycudnn.engines import Answer, Refusal, Target
+from pycudnn.engines.classic import calls
+from pycudnn.engines.classic.calls import ALPHA, BETA
+from pycudnn.ops.pooling.problem import PoolAxis, Pooling
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import Layout, Tensor, axis_order
+
+
+def _is_regular(axis: PoolAxis, counts_padding: bool) -> bool:
+    """Whether the axis gives the same with its first padding on both sides."""
+    end = (axis.outputs - 1) * axis.stride + axis.taps - axis.before
+    return (
+        axis.reach == axis.taps
+        and (axis.size + 2 * axis.before - axis.taps) // axis.stride + 1 == axis.outputs
+        and not (counts_padding and end > axis.size + axis.after)
+    )
+
+
+def plan(problem: Problem[Pooling], target: Target) -> Answer:
+    pooling, x = problem.params, problem["x"]
+    average = pooling.mode == "avg"
+    if pooling.mode == "min" or len(problem.outputs) > 1:
+        return Refusal("cuDNN's classic pooling has no min and no indices")
+    if not all(_is_regular(axis, average and pooling.count_padding) for axis in pooling.axes):
+        return Refusal("cuDNN's classic pooling has no dilation, uneven padding or ceil mode")
+    lead = x.rank - len(pooling.axes)
+    layout: Layout = x.layout if x.layout and lead == 2 else "channels_first"
+    if request := calls.conform(problem, axis_order(layout, x.rank)):
+        return request
+
+    axes = (PoolAxis(1, 1, 1, 1, 1, 0, 0),) * (len(pooling.axes) == 1) + pooling.axes
+    leading = x.shape[:2] if lead == 2 else (1, prod(x.shape[:lead]))
+    large = Tensor.laid_out(leading + tuple(a.size for a in axes), x.dtype, layout)
+    small = Tensor.laid_out(leading + tuple(a.outputs for a in axes), x.dtype, layout)
+    mode = lib.CUDNN_POOLING_MAX_DETERMINISTIC
+    if average:
+        counted = "INCLUDE" if pooling.count_padding else "EXCLUDE"
+        mode = getattr(lib, f"CUDNN_POOLING_AVERAGE_COUNT_{counted}_PADDING")
+    fields = ([getattr(axis, name) for axis in axes] for name in ("taps", "before", "stride"))
+    descriptor = calls.descriptor(
+        "Pooling", mode, lib.CUDNN_PROPAGATE_NAN, len(axes), *fields, setter="PoolingNd"
+    )
+    if "dy" in problem.inputs:
+        read = [*calls.described(small, "y", "dy"), *calls.described(large, "x")]
+        arguments = [descriptor, ALPHA, *read, BETA, *calls.described(large, "out")]
+        return calls.call_plan(target, lib.cudnnPoolingBackward, arguments, x.dtype)
+    arguments = [
+        descriptor,
+        ALPHA,
+        *calls.described(large, "x"),
+        BETA,
+        *calls.described(small, "out"),
+    ]
+    answer = calls.call_plan(target, lib.cudnnPoolingForward, arguments, x.dtype)
+    return answer if average else calls.needing_repair(problem, answer)

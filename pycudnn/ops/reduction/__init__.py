@@ -1,0 +1,74 @@
+"""Reductions and their gradients."""
+
+from dataclasses import replace
+from typing import Any
+
+from pycudnn.ops.base import Array, Operations, kernel_first
+from pycudnn.ops.reduction import classic, kernel, problem, reference
+from pycudnn.ops.reduction.problem import ARG_OPS, ReduceOp
+from pycudnn.problems.dtypes import dtype_option
+from pycudnn.problems.options import Ints
+from pycudnn.runner.adapters import repairing
+from pycudnn.runner.operation import Operation
+
+REDUCE = Operation(
+    "reduce",
+    ("x",),
+    problem.check_forward,
+    kernel_first(kernel.forward, repairing(classic.plan, kernel.repair), reference.forward),
+    own_dtype=frozenset({"out"}),
+)
+# As floats, large integers in a list would tie.
+_LOCATE = replace(REDUCE, floating=False)
+REDUCE_BACKWARD = Operation(
+    "reduce_backward",
+    ("x", "y", "dy"),
+    problem.check_backward,
+    {"kernel": kernel.backward, "reference": reference.backward},
+)
+
+
+class ReductionOperations(Operations):
+    def reduce(
+        self,
+        x: Array,
+        op: ReduceOp,
+        axis: Ints | None = None,
+        *,
+        keepdims: bool = False,
+        dtype: Any = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Reduces over an axis, a set of axes, or by default all.
+
+        `dtype` may be a wider float than x, which is then also what it accumulates in. Integers
+        and bools have sum, prod, min and max as in NumPy. argmin and argmax give int64: the first
+        extreme or NaN, counted through the reduced axes in C order.
+
+        >>> dnn.reduce([[3.0, 4.0], [6.0, 8.0]], "norm2", 1)
+        array([ 5., 10.])
+        """
+        operation = _LOCATE if isinstance(op, str) and op in ARG_OPS else REDUCE
+        return self._run(
+            operation, (x, out), (op, axis, keepdims, dtype_option(dtype)), alpha, beta
+        )
+
+    def reduce_backward(
+        self,
+        x: Array,
+        y: Array,
+        dy: Array,
+        op: ReduceOp,
+        axis: Ints | None = None,
+        *,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The gradient for x, where y is `reduce(x, op, axis)`, with or without `keepdims`.
+
+        Elements that tie for a min or a max share its gradient equally.
+        """
+        return self._run(REDUCE_BACKWARD, (x, y, dy, out), (op, axis), alpha, beta)

@@ -1,0 +1,127 @@
+"""Pad, tile and resize, with their gradients."""
+
+from dataclasses import replace
+
+from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.remap import kernel, problem, reference, resize
+from pycudnn.ops.remap.problem import PadMode, PadWidths
+from pycudnn.ops.remap.resize import Coordinates, Region, ResizeMode, Rounding, Scale
+from pycudnn.problems.numbers import element, halves
+from pycudnn.problems.options import Ints
+from pycudnn.runner.operation import Operation
+
+PAD = Operation(
+    "pad",
+    ("x",),
+    problem.check_pad,
+    {"kernel": kernel.forward, "reference": reference.forward},
+    scalars=halves("value"),
+    floating=False,
+)
+PAD_BACKWARD = Operation(
+    "pad_backward",
+    ("dy",),
+    problem.check_pad_backward,
+    {"kernel": kernel.backward, "reference": reference.backward},
+)
+TILE = replace(PAD, name="tile", check=problem.check_tile)
+RESIZE = replace(PAD, name="resize", check=resize.check_forward, floating=True)
+RESIZE_BACKWARD = replace(PAD_BACKWARD, name="resize_backward", check=resize.check_backward)
+
+
+class RemapOperations(Operations):
+    def pad(
+        self,
+        x: Array,
+        padding: PadWidths,
+        *,
+        mode: PadMode = "constant",
+        value: float = 0,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Pads x, of any dtype, in one of `numpy.pad`'s modes.
+
+        Args:
+            padding: an int for every axis; or for each of the trailing axes an int or a
+                (before, after) pair. A negative amount crops, before anything is padded.
+            value: what the mode "constant" pads with.
+
+        >>> dnn.pad([1, 2, 3], [(2, -1)], mode="edge")
+        array([1, 1, 1, 2])
+        """
+        kind, scalars = element("pad", "value", value)
+        return self._run(PAD, (x, out), (padding, mode, kind), alpha, beta, scalars)
+
+    def pad_backward(
+        self,
+        dy: Array,
+        padding: PadWidths,
+        *,
+        mode: PadMode = "constant",
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The gradient for x, with the options of the forward call. It is always deterministic."""
+        return self._run(PAD_BACKWARD, (dy, out), (padding, mode), alpha, beta)
+
+    def tile(
+        self, x: Array, repeats: Ints, *, out: Array = None, alpha: float = 1.0, beta: float = 0.0
+    ) -> Array:
+        """Repeats x along each axis, as `numpy.tile` does."""
+        return self._run(TILE, (x, out), (repeats,), alpha, beta, (0.0, 0.0))
+
+    def resize(
+        self,
+        x: Array,
+        size: Ints | None = None,
+        *,
+        scale: Scale | None = None,
+        mode: ResizeMode = "nearest",
+        coordinates: Coordinates = "half_pixel",
+        rounding: Rounding = "round_prefer_floor",
+        region: Region | None = None,
+        value: float = 0,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Resizes as ONNX's Resize does, and with its defaults.
+
+        Args:
+            size: a tuple resizes that many trailing axes. An int resizes the spatial axes of
+                (N, C, H, W) or (N, C, D, H, W). By default it is `floor(n * scale)`.
+            scale: for the same axes. It places the samples, and by default is `size / n`.
+            mode: "nearest" takes any dtype, and "linear" takes floats.
+            coordinates: ONNX's coordinate_transformation_mode.
+            rounding: ONNX's nearest_mode. PyTorch's "nearest" is "floor" with "asymmetric".
+            region: for "tf_crop_and_resize", (start, end) of each trailing axis, where 0 is its
+                first element and 1 its last.
+            value: what a sample of the region gets if it lies outside x.
+
+        >>> dnn.resize([0.0, 4.0], 5, mode="linear", coordinates="align_corners")
+        array([0., 1., 2., 3., 4.])
+        """
+        kind, scalars = element("resize", "value", value)
+        options = (kind, size, scale, mode, coordinates, rounding, region)
+        return self._run(RESIZE, (x, out), options, alpha, beta, scalars)
+
+    def resize_backward(
+        self,
+        dy: Array,
+        x_shape: Ints,
+        *,
+        scale: Scale | None = None,
+        mode: ResizeMode = "nearest",
+        coordinates: Coordinates = "half_pixel",
+        rounding: Rounding = "round_prefer_floor",
+        region: Region | None = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """The gradient for x, with the options of the forward call. It is always deterministic."""
+        options = (x_shape, scale, mode, coordinates, rounding, region)
+        return self._run(RESIZE_BACKWARD, (dy, out), options, alpha, beta)

@@ -1,0 +1,84 @@
+"""Plans remap.cu: pad, tile and resize, and their gradients."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pycudnn.engines import Plan, Target
+from pycudnn.engines.kernel import copy, source
+from pycudnn.engines.kernel.source import THREADS, Operand, index_along, kernel_plan, output_of
+from pycudnn.engines.plan import renamed
+from pycudnn.ops.fill import kernel as fill
+from pycudnn.ops.remap.problem import Remap
+from pycudnn.problems.copy import copy_problem
+from pycudnn.problems.dtypes import FLOATS, accumulator
+from pycudnn.problems.numbers import halves
+from pycudnn.problems.problem import Problem
+from pycudnn.problems.tensor import ceil_div
+
+_ELEMENTS_IN_FLIGHT = 8
+
+
+def _plan(problem: Problem[Remap], target: Target, backward: bool) -> Plan:
+    remap, name, out = problem.params, "dy" if backward else "x", problem.output
+    given = problem[name]
+    if not remap.maps:
+        plain = copy.plan(replace(copy_problem(given, out), scaling=problem.scaling), target)
+        return renamed(plain, x=name)
+    # The first map is the one that a pack may run along.
+    maps = sorted(remap.maps, key=lambda m: (out.shape[m.axis] == 1, abs(out.strides[m.axis])))
+    mapped = [m.axis for m in maps]
+    held = replace(given, shape=tuple(1 if a in mapped else n for a, n in enumerate(given.shape)))
+    indices = [index_along("index", axis, out.shape) for axis in mapped]
+    operands = [Operand("given", held, name), *indices, output_of(problem)]
+    axes = source.fastest_first(out.shape, operands, out.order)
+    steps, along = axes[0][1], axes[0][1][1] != 0
+    # A pack must be aligned wherever a map takes it. In a gradient, it cannot run along one.
+    jumps = [(2, (given.strides[axis],) + (0,) * (len(maps) + 1)) for axis in mapped]
+    probed = [(1, steps) if along and backward else axes[0], *axes[1:], *jumps]
+    packing, axes, packs, geometry = source.in_packs(operands, axes, len(operands) - 1, probed)
+    if backward:
+        unroll = 1
+    elif remap.kind == "linear":
+        unroll = max(_ELEMENTS_IN_FLIGHT // 2 // packing.width, 1)
+    else:
+        unroll = max(_ELEMENTS_IN_FLIGHT // packing.width, 1 if along else 2)
+
+    # Only unsigned sums are sure to wrap around in C++.
+    value = accumulator(out.dtype) if out.dtype in FLOATS or not backward else "uint64"
+    periodic = remap.kind in ("wrap", "reflect")
+    reach = max(out.size, given.span, *(m.start + m.inside.stop for m in maps if periodic))
+    defines = {
+        "KIND": remap.kind.upper(),
+        "FILLS": int(remap.fills and not backward),
+        "BACKWARD": int(backward),
+        "MAPPED": len(maps),
+        "ALONG": int(along),
+        "RANK": len(axes),
+        "UNROLL": unroll,
+    }
+    for m in maps:
+        geometry += [m.first, m.size, m.inside.start, m.inside.stop, m.start, m.step, m.shift]
+        geometry += [*source.divisor(m.period(remap.kind)), given.strides[m.axis]]
+    return kernel_plan(
+        target,
+        f"{'resize' if remap.kind in ('nearest', 'linear') else 'pad'}_{remap.kind}"
+        + "_backward" * backward,
+        [Path(__file__).parent / "remap.cu"],
+        operands,
+        geometry,
+        ceil_div(packs, THREADS * unroll),
+        value=value,
+        positions=reach,
+        packing=packing,
+        scaling=problem.scaling,
+        scalars=() if backward else halves("value"),
+        defines=defines,
+    )
+
+
+def forward(problem: Problem[Remap], target: Target) -> Plan:
+    return _plan(problem, target, False) if problem.inputs["x"] else fill.full(problem, target)
+
+
+def backward(problem: Problem[Remap], target: Target) -> Plan:
+    return _plan(problem, target, True)

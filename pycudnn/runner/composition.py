@@ -1,0 +1,75 @@
+"""Lets an engine answer with other operations, whose own checks and engines then apply."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from pycudnn.engines import Plan, Target
+from pycudnn.engines.answers import Composition
+from pycudnn.engines.plan import UNSCALED, Offset, Source
+from pycudnn.problems.problem import Problem, Scaling
+from pycudnn.problems.tensor import Tensor
+from pycudnn.runner.choosing import choose
+from pycudnn.runner.operation import Operation
+from pycudnn.runner.prepare import checked
+
+
+class Value(NamedTuple):
+    """An operand of the whole, a temporary, or a view of either."""
+
+    tensor: Tensor
+    start: Offset
+
+    def view(self, tensor: Tensor, nbytes: int = 0) -> "Value":
+        return Value(tensor, self.start.moved(nbytes))
+
+
+class Composer:
+    """Collects the calls that make a problem's plain result. The runner adds any scaling."""
+
+    def __init__(self, problem: Problem[Any]) -> None:
+        self._problem = problem
+        self._steps: list[tuple[partial[Plan], dict[str, Source]]] = []
+        self._temporaries: dict[str, int] = {}
+
+    def __getitem__(self, name: str) -> Value:
+        return Value(self._problem[name], Offset(name))
+
+    def temporary(self, tensor: Tensor) -> Value:
+        name = f"temporary {len(self._temporaries)}"
+        self._temporaries[name] = tensor.extent[1]
+        return Value(tensor, Offset(name))
+
+    def call(
+        self,
+        op: Operation,
+        *operands: Value | None,
+        options: tuple[Any, ...] = (),
+        **scalars: Source,
+    ) -> Value:
+        """Adds a step, and returns its first result. A result that is not given is a temporary.
+
+        Args:
+            operands, options: as the operation's method hands them to the runner.
+            scalars: each a constant, or the name of a scalar of the whole.
+        """
+        values = [*operands, *[None] * (len(op.names) - len(operands))]
+        tensors, sources = [value and value.tensor for value in values], {**UNSCALED, **scalars}
+        classes: dict[object, Scaling] = {(1, 0): "none", (1, 1): "accumulate"}
+        scaling = classes.get((sources["alpha"], sources["beta"]), "general")
+        problem = checked(op, tensors, options, scaling)
+        placed = [self.temporary(t) if t and not v else v for v, t in zip(values, tensors)]
+        # An operand that is left out still needs an address, which nothing reads.
+        sources |= {n: v.start if v else "scratch" for n, v in zip(problem.operands, placed)}
+        self._steps.append((partial(_plan, op, problem), sources))
+        return next(filter(None, placed[len(op.inputs) :]))
+
+    def answer(self, algorithm: str) -> Composition:
+        return Composition(algorithm, self._steps, self._temporaries)
+
+
+def _plan(op: Operation, problem: Problem[Any], target: Target) -> Plan:
+    """A handle that is held to one engine holds only the steps that have it."""
+    if target.settings.engine not in op.engines:
+        target = replace(target, settings=replace(target.settings, engine="auto"))
+    return choose(op, problem, target).plan
