@@ -15,7 +15,7 @@ test: $(VENV)/installed-test
 
 # For example: make differential ARGS="--seconds 3600 --seed 7"
 differential: $(VENV)/installed-test
-	PYTHONPATH=tests $(BIN)/python -m differential.long_run $(ARGS)
+	PYTHONPATH=tests:tests/helpers $(BIN)/python -m differential.long_run $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

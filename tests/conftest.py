@@ -23,9 +23,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("support", "engines")
+pytest.register_assert_rewrite("support", "against_reference")
 
-from engines import each_engine  # noqa: E402
+from against_reference import each_engine  # noqa: E402
 
 
 def pytest_addoption(parser):

@@ -7,11 +7,11 @@ from typing import get_args
 from hypothesis import strategies as st
 from support import VIEWS
 
-from pycudnn.problems.activation import MODES
+from pycudnn.ops.activation.problem import MODES
+from pycudnn.ops.pointwise.problem import SIGNATURES
+from pycudnn.ops.reduction.problem import ReduceOp
+from pycudnn.ops.remap.resize import Coordinates, Rounding
 from pycudnn.problems.dtypes import FLOATS, HALVES, INTEGERS
-from pycudnn.problems.pointwise import SIGNATURES
-from pycudnn.problems.reduction import ReduceOp
-from pycudnn.problems.resize import Coordinates, Rounding
 
 DTYPES = ["float32", "float16", "bfloat16", "float64"]
 ANY_DTYPE = [*DTYPES, *DTYPES, *INTEGERS, "bool"]
@@ -156,7 +156,8 @@ def convolution_case(d, x_shape, w_shape, options, values):
         d.data("w", w_shape, dtype, *finite, scale=scale)
         d.data("dy", y, dtype, *values)
         call = f"dnn.conv_backward_data(w, dy, {x_shape}, {given})"
-        if which == "conv_transpose":
+        # With more padding than the filter covers, the transpose may have no result.
+        if which == "conv_transpose" and min(x_shape[2:]) > 2:
             bias = d.data("bias", x_shape[1:2], dtype, "normal") if d.flag() else None
             call = f"dnn.conv_transpose(dy, w, {bias}, {given})"
     engines = ("graph", "classic", *["kernel"] * (prod(x_shape) < 2**14))

@@ -122,6 +122,8 @@ class Expected:
         if "ctc" in call:  # Log probabilities, which only our kernel sums in float64 for any x.
             summed_alike = self.precision == "float64" or self._is_classic("ctc")
             return 4 + len(arrays["x"]) * (place == 0) + 4 * _peak(self.exact[0]) * summed_alike
+        if "activation_backward" in call:  # A slope such as 1 - y * y.
+            return np.nan_to_num(abs(arrays["dy"].astype(np.float64)), posinf=0)
         return 1 if self._is_classic("activation") else 0  # cuDNN's ELU is exp(x) - 1.
 
     def _bounds(self):
@@ -146,7 +148,7 @@ class Expected:
                 self.case.sums
             )
             bound += max(float(limits.smallest_subnormal), 1e-37 if unit > 1e-9 else 1e-307)
-            bound += 8 * unit * self._hidden_terms(place) * (place < self.results)
+            bound += 8 * unit * self._hidden_terms(place) if place < self.results else 0
             changes = [np.nan_to_num(abs(each[place] - exact), posinf=0) for each in moved]
             bounds.append(bound + 8 * np.max(changes, 0) if changes else bound)
         return bounds

@@ -155,6 +155,7 @@ def test_a_weight_of_zero_spreads_no_nan(dnn):
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 @pytest.mark.parametrize(("dtype", "view", "out_view"), LAYOUTS)
+@pytest.mark.gpu
 def test_resize_in_any_layout(dnn, mode, dtype, view, out_view):
     x, old = normal((2, 8, 5, 11, 7), dtype), normal((2, 8, 7, 5, 16), dtype, 1)
     out = viewed(old, out_view, dnn)

@@ -2,7 +2,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from engines import SCALINGS, check, each_engine, exactly
+from against_reference import SCALINGS, check, each_engine, exactly
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
@@ -20,7 +20,7 @@ from support import (
 )
 
 from pycudnn import Cudnn, NotSupportedError
-from pycudnn.problems.pointwise import ALIASES, SIGNATURES, PointwiseOp
+from pycudnn.ops.pointwise.problem import ALIASES, SIGNATURES, PointwiseOp
 
 SMOOTH = [op for op, signature in SIGNATURES.items() if signature.gives == "smooth"]
 CLASSIC = ["add", "subtract", "multiply", "minimum", "maximum", "sqrt"]

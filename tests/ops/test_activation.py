@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from engines import SCALINGS, check, each_engine, method
+from against_reference import SCALINGS, check, each_engine, method
 from support import FLOATS, REFERENCE, VIEWS, assert_equal, finite_difference, normal, put
 
 from pycudnn import ActivationDescriptor, Cudnn, NotSupportedError
-from pycudnn.problems.activation import MODES
+from pycudnn.ops.activation.problem import MODES
 
 CLASSIC = ["sigmoid", "relu", "tanh", "clipped_relu", "elu", "swish"]
 COEF = {
@@ -65,6 +65,7 @@ def test_relu_keeps_nan(held, dtype):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.gpu
 def test_large_values_do_not_overflow(dnn, mode):
     x = np.float32([-1e30, -200, -0.0, 200, 1e30, np.nan])
     check(method("activation", mode), dnn, x, terms=1e-7)

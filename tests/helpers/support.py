@@ -13,7 +13,7 @@ import numpy as np
 
 from pycudnn import Cudnn, DeviceBuffer
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np.float64)]
 VIEWS = ["first", "last", "fortran", "sliced", "flipped", "offset"]

@@ -7,22 +7,22 @@ import pytest
 from support import REFERENCE, VIEWS, assert_equal, small_integers, viewed
 
 from pycudnn import Cudnn, NotSupportedError
-from pycudnn.engines import cudnn
-from pycudnn.engines.reference import convolution as reference
+from pycudnn.engines import Refusal
 from pycudnn.ops import convolution as ops
-from pycudnn.problems.plan import Problem, Refusal
+from pycudnn.ops.convolution import cudnn, reference
+from pycudnn.problems.problem import Problem
 
 
 def fussy(problem, target):
     """Makes the requests of the cuDNN engines, and then insists that they were met."""
-    answer = cudnn.conform(problem, even=True, scales=False, mixes=False, fuses=False, most_batch=2)
+    answer = cudnn.conform(problem, even=True, scales=False, mixes=False, fuses=False, max_batch=2)
     if not isinstance(answer, Problem):
         return answer
-    assert all(t.is_dense and t.alignment == 16 for t in answer.tensors if t)
+    assert all(t.is_dense and t.alignment == 16 for t in answer.tensors.values())
     assert all(before == after for before, after in answer.params.padding)
     assert answer.scaling != "general"
-    assert not any(answer.addends)
-    assert answer.tensor(1).shape[0] <= 2 or answer.params.direction == "forward"
+    assert not any(answer.addends.values())
+    assert answer["y"].shape[0] <= 2
     return reference.plan(answer, target)
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+
 from differential import judge
 from differential.cases import FAMILIES, Case
 from differential.search import search
-
 from pycudnn import Cudnn
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from engines import SCALINGS, check, each_engine, method
+from against_reference import SCALINGS, check, each_engine, method
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support import (
@@ -111,6 +111,7 @@ def test_what_only_the_kernel_runs(gpu, shape, window, options):
         dnn.pool(np.ones(shape), window, **options)
 
 
+@pytest.mark.gpu
 def test_a_batch_over_65535(held):
     both_passes(held, (65537, 2, 2, 2), 2, np.float32, {"mode": "max", "stride": 1, "padding": 1})
 

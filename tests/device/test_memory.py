@@ -10,7 +10,7 @@ from support import assert_equal, normal
 
 from pycudnn import Cudnn, OutOfMemoryError, Usage
 from pycudnn._ffi.owner import Owned, release_queued
-from pycudnn.runner.cache import MOST_PLANS
+from pycudnn.runner.cache import MAX_PLANS
 
 
 def resident_bytes():
@@ -47,7 +47,7 @@ def test_a_host_result_stays_valid_while_any_view_of_it_does(device):
 
 
 def test_recycled_and_pooled_memory_are_bounded_and_can_be_cleared(dnn):
-    dnn._runner.recycler.limit = dnn._runner.pool.limit = limit = 2**23
+    dnn._runner.host_pool.limit = dnn._runner.pool.limit = limit = 2**23
     results = [dnn.copy(np.ones(2**18 + 2**16 * step, np.float32)) for step in range(30)]
     largest = results[-1].nbytes
     del results
@@ -74,7 +74,7 @@ def test_5000_lengths_level_off(dnn):
             assert_equal(y, np.full(length - 2, 3))
             dnn.synchronize()
             levels.append(resident_bytes())
-    assert dnn.usage().plans == MOST_PLANS
+    assert dnn.usage().plans == MAX_PLANS
     assert dnn.usage().pooled_bytes < 2**20
     assert levels[1] - levels[0] < 2**24
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.special
-from engines import SCALINGS, check, each_engine, method
+from against_reference import SCALINGS, check, each_engine, method
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FLOATS, REFERENCE, VIEWS, assert_equal, finite_difference, normal, wide

@@ -16,7 +16,7 @@ from support import (
 )
 
 from pycudnn import Cudnn, NotSupportedError
-from pycudnn.problems.rnn import RnnDescriptor
+from pycudnn.ops.rnn.problem import RnnDescriptor
 
 CELLS = ["lstm", "gru", "tanh", "relu"]
 RESULTS = ["y", "h", "c", "dx", "dw", "dh0", "dc0"]
@@ -186,6 +186,7 @@ def test_sizes(gpu, rnn, steps, batch, dtype, ragged):
 
 
 @pytest.mark.parametrize("view", VIEWS[2:])
+@pytest.mark.gpu
 def test_any_layout(dnn, view):
     assert_like_the_reference(dnn, network(), data(network(), dtype=np.float32), [4, 1, 2], view)
 

@@ -9,10 +9,12 @@ import pytest
 from support import REFERENCE, assert_equal, output_of, small_integers
 
 from pycudnn import Cudnn, CudnnError, NotSupportedError, OutOfMemoryError
+from pycudnn.engines import Choice, Choices, Plan, Refusal
 from pycudnn.engines.graph import planning
+from pycudnn.engines.plan import calling
 from pycudnn.engines.reference.arrays import engine
-from pycudnn.problems.plan import Choice, Choices, Plan, Problem, Refusal
-from pycudnn.problems.sequence import in_turn
+from pycudnn.engines.steps import after, in_turn
+from pycudnn.problems.problem import Problem
 from pycudnn.runner.operation import Operation
 
 doubling = engine(lambda problem, x: 2 * x)
@@ -34,18 +36,20 @@ class Scripted:
             if ways[name].get("workspace", 0) > target.settings.workspace_limit:
                 return Refusal("it needs more than workspace_limit")
 
-            def launch(pointers, scalars):
+            def fail():
                 if name in self.unlaunchable:
                     raise self.unlaunchable[name]
-                doubling(problem, target).launch(pointers, scalars)
 
-            return Plan(launch, name, **ways[name])
+            return Plan(after(calling(fail), doubling(problem, target)).bind, name, **ways[name])
 
         def plan(problem, target):
             return Choices(Choice(name, partial(answer, name, problem, target)) for name in ways)
 
         self.op = Operation(
-            "double", ("x",), lambda x: Problem((x,), (x.packed(),), None), {"reference": plan}
+            "double",
+            ("x",),
+            lambda x: Problem({"x": x}, {"out": x.packed()}, None),
+            {"reference": plan},
         )
         self.x, self.out = dnn.to_device([1.0, 2.0]), dnn.to_device([10.0, 10.0])
 

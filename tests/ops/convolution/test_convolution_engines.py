@@ -17,7 +17,7 @@ from support import (
 )
 
 from pycudnn import Cudnn, NotSupportedError
-from pycudnn.problems.convolution import ALGORITHMS
+from pycudnn.ops.convolution.problem import ALGORITHMS
 
 pytestmark = pytest.mark.gpu
 ENGINES = ["graph", "classic"]

@@ -8,7 +8,7 @@ from operator_page import listed, tables
 from support import REFERENCE, ROOT, host, normal, wide
 
 from pycudnn import DeviceBuffer
-from pycudnn.problems.rnn import RnnDescriptor
+from pycudnn.ops.rnn.problem import RnnDescriptor
 
 ROWS = tables("operator", "call", "dtypes", "gradient", "engine")
 with open(ROOT / "tests/data/aidge-operators.tsv") as file:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engines import each_engine
+from against_reference import each_engine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
@@ -150,6 +150,7 @@ def test_a_batch_over_65535(batcher):
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
+@pytest.mark.gpu
 def test_half_parameters_and_statistics(batcher, dtype):
     x = normal((4, 3, 4, 4), dtype)
     scale, bias, mean, var = (abs(normal((3,), dtype, seed)) for seed in range(4))

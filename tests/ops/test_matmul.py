@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from engines import each_engine
+from against_reference import each_engine
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
@@ -16,7 +16,7 @@ from support import (
 )
 
 from pycudnn import Cudnn, NotSupportedError
-from pycudnn.problems.activation import ActivationDescriptor
+from pycudnn.ops.activation.problem import ActivationDescriptor
 
 # The graph engine has no float32 but TF32, in which small integers are still exact.
 multiplier = each_engine("graph", "classic", "kernel", tf32=True)
@@ -192,3 +192,11 @@ def test_bad_types(dnn):
         dnn.matmul(a.astype("i4"), a.astype("i4"))
     with pytest.raises(ValueError, match="activation is 'rleu'"):
         dnn.matmul(a, a, activation="rleu")
+
+
+@pytest.mark.gpu
+def test_a_scaled_sum_into_a_view_that_runs_backwards():
+    a, bias = small_integers((40, 40)), small_integers((40,))
+    with Cudnn(engine="kernel") as dnn:
+        out = dnn.matmul(a, a, bias, out=viewed(a, "flipped", dnn), alpha=-2, beta=0.25)
+        assert_equal(out, -2 * a @ a + bias + 0.25 * a)

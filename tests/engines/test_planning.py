@@ -16,6 +16,7 @@ from pycudnn.ops import (
     pointwise,
     pooling,
     reduction,
+    softmax,
 )
 from pycudnn.problems.dtypes import FLOATS, accumulator
 from pycudnn.problems.tensor import Tensor
@@ -111,8 +112,8 @@ def test_the_kernels_of_memory_bound_operations_compile(dtype, architecture):
     c, window = Tensor.dense((64,), dtype), (3, "max", 2, 1, 1, False, False)
     for op, tensors, given in [
         (activation.ACTIVATION_BACKWARD, (x, x, x, None), ("gelu",)),
-        (activation.SOFTMAX, (x, None), (1, False, False)),
-        (activation.SOFTMAX_BACKWARD, (x, x, None), (-1, True, False)),
+        (softmax.SOFTMAX, (x, None), (1, False, False)),
+        (softmax.SOFTMAX_BACKWARD, (x, x, None), (-1, True, False)),
         (pooling.POOL, (x, None), (3, "avg", *window[2:])),
         (pooling.POOL_BACKWARD, (x, y, y, None), window),
         (reduction.REDUCE, (x, None), ("argmax", None, False, None)),

@@ -12,8 +12,8 @@ from support import (
     wide,
 )
 
-from pycudnn.engines.reference.dropout import mix
-from pycudnn.problems.dropout import GAMMA
+from pycudnn.ops.dropout.problem import GAMMA
+from pycudnn.ops.dropout.reference import mix
 
 
 def test_the_generator_is_splitmix64():

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from engines import check, each_engine, method
+from against_reference import check, each_engine, method
 from support import FLOATS, REFERENCE, assert_equal, normal, small_integers, viewed, wide
 
 from pycudnn import ActivationDescriptor, Cudnn
-from pycudnn.problems.activation import MODES
+from pycudnn.ops.activation.problem import MODES
 from pycudnn.runner import trial
 
 held = each_engine("graph", "classic", "kernel")
@@ -35,6 +35,7 @@ def conv(activation):
 
 @pytest.mark.parametrize("view", ["first", "last", "offset"])
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.gpu
 def test_each_part_of_the_epilogue(held, dtype, view):
     x, w, bias, residual = layer(dtype)
     terms = REFERENCE.conv(abs(wide(x)), abs(wide(w)), padding=1) if x.itemsize > 2 else 4
@@ -44,10 +45,13 @@ def test_each_part_of_the_epilogue(held, dtype, view):
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
-def test_each_activation(dnn, activation):
+@pytest.mark.gpu
+def test_each_activation(gpu, activation):
     x, w, bias, residual = layer(np.float16)
     x[0, 0, 0, 0] = np.nan
-    check(conv(activation), dnn, x, w, bias, residual, views=["last"], terms=4)
+    check(conv(activation), gpu, x, w, bias, residual, views=["last"], terms=4)
+    unfused = "hard_sigmoid", "hard_swish", ActivationDescriptor("leaky_relu", coef=2)
+    assert gpu.last_plan.fused == (activation not in unfused)
 
 
 @pytest.mark.parametrize("view", ["first", "last"])
@@ -81,6 +85,7 @@ def test_the_residual_may_be_the_output(held, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.gpu
 def test_a_depthwise_layer(held, dtype):
     x, w, bias, _ = layer(dtype, make=small_integers)
     operands = x, w[:, :1].copy(), bias

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from engines import each_engine
+from against_reference import each_engine
 from support import BFLOAT16, FLOATS, REFERENCE, assert_equal, host, normal, wide
 
 from pycudnn import RnnDescriptor
@@ -83,6 +83,7 @@ def test_the_gradient_of_a_product_is_the_product_of_the_others(dnn, x, expected
 
 
 @pytest.mark.parametrize(("steps", "width"), [(20000, 5), (3000, 200)])
+@pytest.mark.gpu
 def test_the_ctc_gradient_of_a_long_sequence(held, steps, width):
     x, labels = np.zeros((steps, 1, 12), "f4"), [[1 + place % 11 for place in range(width)]]
     loss, dx = held.ctc_loss(x, labels)

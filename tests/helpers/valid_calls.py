@@ -112,7 +112,7 @@ OPERATIONS = {
     "affine_grid_backward": of("affine_grid_backward", GRID),
     "batch_norm_backward": norm_backward("batch_norm", CHANNEL),
     "batch_norm_inference": of("batch_norm_inference", X, *[CHANNEL] * 3, CHANNEL**2 + 1),
-    "batch_norm_training": of("batch_norm_training", X, *[CHANNEL] * 3, CHANNEL**2 + 1),
+    "batch_norm_training": of("batch_norm_training", X, CHANNEL, CHANNEL, +CHANNEL, CHANNEL**2 + 1),
     "concatenate": of("concatenate", [X, DX], 1),
     "conv": of("conv", X, W, CHANNEL, stride=(1, 1), padding=((0, 0), (0, 0)), residual=DY),
     "conv plain": of("conv", MATRIX, SMALL[0, 0], padding="same"),

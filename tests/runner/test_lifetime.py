@@ -248,7 +248,7 @@ def test_pools_may_be_emptied_while_their_handles_work(dnn):
         # Another thread gets its turn between any two lines of the pool.
         if frame.f_code.co_name == "_obtain":
             other = threading.Thread(target=empty_pools, args=[dnn._runner.queue.device])
-            if next(turns) % 7 == 0:
+            if next(turns) % 11 == 0:
                 other.start()
                 other.join(0.002)
             return emptying

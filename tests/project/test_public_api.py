@@ -2,7 +2,7 @@
 
 A new name breaks nothing. To pin it, or to accept a new option:
 
-    python tests/test_public_api.py > tests/data/api.txt
+    python tests/project/test_public_api.py > tests/data/api.txt
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ import pytest
 
 import pycudnn
 
-PINNED = Path(__file__).parent / "data/api.txt"
+PINNED = Path(__file__).parents[1] / "data/api.txt"
 PROTOCOLS = {
     *("__enter__", "__exit__", "__getitem__", "__len__", "__int__"),
     *("__dlpack__", "__dlpack_device__", "__cuda_array_interface__", "__cuda_stream__"),

@@ -10,8 +10,7 @@ from pycudnn.device.cpu import Cpu
 from pycudnn.device.cuda.device import Gpu
 from pycudnn.device.cuda.nvrtc import compile_kernel
 from pycudnn.device.cuda.queue import GpuQueue
-from pycudnn.engines import Target
-from pycudnn.problems.plan import Settings
+from pycudnn.engines import Settings, Target
 from pycudnn.runner.prepare import prepare
 
 compiled = cache(compile_kernel)
@@ -30,8 +29,9 @@ class AbsentGpu(Cpu):
     def own(self, value, destroy, needs=None):
         return Owned(value, None, needs)
 
-    def load_kernel(self, source):
+    def load_kernel(self, source, name):
         self.images.append(compiled(source, self.architecture))
+        assert name.encode() in self.images[-1]
         return Owned(0, None)
 
 

@@ -2,7 +2,7 @@ from itertools import groupby, product
 
 import numpy as np
 import pytest
-from engines import each_engine
+from against_reference import each_engine
 from support import (
     FLOATS,
     REFERENCE,

@@ -2,7 +2,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from engines import SCALINGS, check, each_engine, method
+from against_reference import SCALINGS, check, each_engine, method
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
@@ -17,7 +17,7 @@ from support import (
 )
 
 from pycudnn import Cudnn, NotSupportedError
-from pycudnn.problems.reduction import ARG_OPS, ReduceOp
+from pycudnn.ops.reduction.problem import ARG_OPS, ReduceOp
 
 OPS = get_args(ReduceOp)
 SMOOTH = [op for op in OPS if op not in ARG_OPS]

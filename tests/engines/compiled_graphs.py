@@ -1,0 +1,43 @@
+"""Graphs that cuDNN compiles. test_planning_cudnn.py runs these tests with a stand-in driver."""
+
+import pytest
+from absent_gpu import plan
+
+from pycudnn.ops import convolution, matmul, norm
+from pycudnn.problems.tensor import Tensor
+
+X, W = (Tensor.laid_out(s, "float16", "channels_last") for s in ((8, 64, 28, 28), (64, 64, 3, 3)))
+
+
+@pytest.mark.parametrize(
+    "mode", ["clipped_relu", "leaky_relu", "sigmoid", "tanh", "elu", "gelu", "softplus", "swish"]
+)
+def test_each_activation_is_fused(mode):
+    tensors, options = (
+        (X, W, Tensor.dense((64,), "float16"), X, None),
+        (1, 1, 1, 1, "cross_correlation", None),
+    )
+    info, kernels = plan(convolution.CONV, tensors, (*options, (mode, 0.5)), engine="graph")
+    assert (info.fused, kernels) == (True, [])
+
+
+@pytest.mark.parametrize("kind", ["batch", "layer", "rms"])
+def test_each_norm_and_its_gradient(kind):
+    x = X if kind == "batch" else Tensor.dense((512, 64), "float16")
+    each = Tensor.dense((64,), "float32")
+    bias, running = None if kind == "rms" else each, each if kind == "batch" else None
+    saved = running or Tensor.dense((512, 1), "float32")
+    forward, backward = (getattr(norm, kind.upper() + ending) for ending in ("", "_BACKWARD"))
+    for op, tensors in [
+        (forward, (x, each, bias, None, None, None, running, running)),
+        (backward, (x, x, each, bias and saved, saved, None, None, None)),
+    ]:
+        info, kernels = plan(op, tensors, (kind, -1), engine="graph")
+        assert (info.copies, kernels) == ((), [])
+
+
+@pytest.mark.parametrize("activation", [None, ("gelu", 0.0)])
+def test_a_product_with_a_bias_is_one_graph(activation):
+    a, b, bias = (Tensor.dense(shape, "float16") for shape in ((4, 128, 64), (64, 32), (32,)))
+    info, kernels = plan(matmul.MATMUL, (a, b, bias, None), (activation,), engine="graph")
+    assert (info.fused, kernels) == (True, [])

@@ -1,0 +1,98 @@
+"""The real cuDNN accepts the graphs and descriptors of every path that it can with no GPU."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from absent_gpu import plan
+from support import output_of
+from valid_calls import OPERATIONS
+
+from pycudnn import Cudnn
+from pycudnn.engines.graph.lowering import lower
+from pycudnn.engines.graph.operation_graph import OperationGraph
+from pycudnn.ops import convolution
+from pycudnn.problems.tensor import Tensor
+from pycudnn.runner import runner
+
+OPTIONS = 1, 1, 1, 1, "cross_correlation", None
+
+
+def last(shape, dtype="float16"):
+    return Tensor.laid_out(shape, dtype, "channels_last")
+
+
+X, W = last((8, 64, 28, 28)), last((64, 64, 3, 3))
+
+
+@pytest.mark.parametrize("scaling", ["accumulate", "general"])
+def test_each_pass_with_scaling(scaling):
+    for op, tensors, options in [
+        (convolution.CONV, (X, W, None, None, X), (*OPTIONS, None)),
+        (convolution.BACKWARD_DATA, (W, X, X), (X.shape, *OPTIONS)),
+        (convolution.BACKWARD_FILTER, (X, X, W), (W.shape, *OPTIONS)),
+    ]:
+        info, kernels = plan(op, tensors, options, scaling, engine="graph")
+        assert bool(kernels) == ("out: held as float32" in info.copies) == (scaling == "general")
+
+
+def test_a_stem_gets_more_channels():
+    tensors = last((32, 3, 224, 224)), last((64, 3, 7, 7)), None, None, None
+    info, _ = plan(convolution.CONV, tensors, (2, 3, *OPTIONS[2:], None), engine="graph")
+    assert info.copies == ("x: padded", "w: padded")
+
+
+def test_the_graphs_that_cudnn_compiles(tmp_path):
+    """cuDNN offers those only where it finds a driver, so it gets one that does nothing."""
+    (header,) = {p for entry in sys.path for p in Path(entry).glob("nvidia/*/include/cuda.h")}
+    # The CUDA runtime within cuDNN must give up, and its compiler must get a library and a kernel.
+    bodies = dict.fromkeys(re.findall(r"\bcu[A-Z]\w+", header.read_text()), "return 0;")
+    bodies |= dict.fromkeys(["cuLibraryLoadData", "cuLibraryGetKernel"], "*p = p; return 0;")
+    bodies |= {
+        name: "return 100;" for name in bodies if re.match("cuInit|cuGet(Proc|Export)", name)
+    }
+    source = "".join(f"int {name}(void **p) {{ {body} }}\n" for name, body in bodies.items())
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
+    subprocess.run(command, input=source, text=True, check=True)
+    printed = output_of(
+        "import pytest, sys; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', sys.argv[1]]))",
+        Path(__file__).with_name("compiled_graphs.py"),
+        LD_LIBRARY_PATH=f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}",
+    )
+    assert " passed" in printed
+
+
+def test_a_graph_is_a_value():
+    def made():
+        graph = OperationGraph()
+        ports = {"x": graph.array("x", X), "b": graph.value("gain"), "y": graph.array("y", X)}
+        graph.add("POINTWISE", ports, mode="ADD")
+        return graph
+
+    assert made() == made()
+    assert len(lower(made())) == 1
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("activation", "activation_backward", "softmax", "softmax_backward", "copy", "pointwise"),
+        *("lrn", "lrn_backward", "Forward layer", "pool_backward", "conv_backward_bias"),
+        *("batch_norm_inference", "batch_norm_training", "batch_norm_backward"),
+    ],
+)
+def test_the_classic_calls_that_need_no_handle(name, monkeypatch):
+    prepare, found = runner.prepare, []
+
+    def also_for_a_gpu(op, tensors, on_host, options, scaling, target):
+        found.append(plan(op, tensors, options, scaling, engine="classic")[0])
+        return prepare(op, tensors, on_host, options, scaling, target)
+
+    with Cudnn("cpu") as dnn:
+        call = OPERATIONS[name](dnn)
+        monkeypatch.setattr(runner, "prepare", also_for_a_gpu)
+        call()
+    assert [info.algorithm[:5] for info in found] == ["cudnn"]
