@@ -14,6 +14,17 @@ enum {
     CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET = 6,
     CUBLASLT_MATMUL_DESC_TRANSA = 3,
     CUBLASLT_MATMUL_DESC_TRANSB = 4,
+    CUBLASLT_MATMUL_DESC_EPILOGUE = 7,
+    CUBLASLT_MATMUL_DESC_BIAS_POINTER = 8,
+    CUBLASLT_EPILOGUE_RELU = 2,
+    CUBLASLT_EPILOGUE_BIAS = 4,
+    CUBLASLT_EPILOGUE_RELU_BIAS = 6,
+    CUBLASLT_ALGO_CONFIG_ID = 0,
+    CUBLASLT_ALGO_CONFIG_TILE_ID = 1,
+    CUBLASLT_ALGO_CONFIG_SPLITK_NUM = 2,
+    CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME = 3,
+    CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION = 5,
+    CUBLASLT_ALGO_CONFIG_STAGES_ID = 6,
     CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES = 1,
     CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK = 3,
     CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES = 5,
@@ -49,6 +60,8 @@ int cublasLtMatmulAlgoGetHeuristic(
     uintptr_t handle, uintptr_t product, uintptr_t a_layout, uintptr_t b_layout, uintptr_t c_layout,
     uintptr_t d_layout, uintptr_t preference, int room, cublasLtMatmulHeuristicResult_t *found,
     int *count);
+int cublasLtMatmulAlgoConfigGetAttribute(const void *algorithm, int name, void *value, size_t bytes,
+                                         size_t *written);
 int cublasLtMatmul(
     uintptr_t handle, uintptr_t product, const void *alpha, uintptr_t a, uintptr_t a_layout,
     uintptr_t b, uintptr_t b_layout, const void *beta, uintptr_t c, uintptr_t c_layout, uintptr_t d,

@@ -67,11 +67,17 @@ class Refusal:
 
 
 class Choice(NamedTuple):
-    """A `fallback` is worth its cost only if the choices before it gave no plan."""
+    """
+    Attributes:
+        fallback: it is worth its cost only if the choices before it gave no plan.
+        in_route: whether routes name it. The last choice may go unnamed, so that routes which were
+            stored when it was the only way still lead through it.
+    """
 
     name: str
     answer: Callable[[], "Answer"]
     fallback: bool = False
+    in_route: bool = True
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,8 @@ class Plan:
         temporaries: the bytes that adapters keep their copies in.
         copies: the name of each operand that is copied, and the reason.
         needs_repair: it may get NaN or infinity wrong, so another pass must go over its result.
-        fused: one cuDNN kernel computes the product, its addends and its activation.
+        fused: one library kernel computes the product, its addends and its activation.
+        kernel: what tells its kernel from the library's others, where `algorithm` does not.
         slow: it takes many times as long as the usual plans, on a problem large enough to matter.
         steps: how many plans it runs in turn.
     """
@@ -99,6 +100,7 @@ class Plan:
     slow: bool = False
     steps: int = 1
     route: Route = ()
+    kernel: tuple[object, ...] = ()
 
     @property
     def scratch(self) -> int:

@@ -62,13 +62,14 @@ def each_plan(
         choices: Choices, route: Route | None, barred: Collection[Route]
     ) -> Iterator[Plan | Refusal]:
         found = 0
-        for name, ask, fallback in choices.options:
-            if (fallback and found) if route is None else route[:1] != (name,):
+        for name, ask, fallback, in_route in choices.options:
+            step, taken = ((name,), 1) if in_route else ((), 0)
+            if (fallback and found) if route is None else route[:taken] != step:
                 continue
-            beyond = [each[1:] for each in barred if each[0] == name]
-            for each in follow(ask, route and route[1:], beyond):
+            beyond = [each[taken:] for each in barred if each[:taken] == step]
+            for each in follow(ask, route and route[taken:], beyond):
                 found += isinstance(each, Plan)
-                yield replace(each, route=(name, *each.route)) if isinstance(each, Plan) else each
+                yield replace(each, route=(*step, *each.route)) if isinstance(each, Plan) else each
             if route or found >= choices.max_plans:
                 return
 

@@ -22,7 +22,7 @@ from pycudnn.runner.trial_operands import TrialOperands
 
 _log = logging.getLogger("pycudnn")
 _verdicts: dict[tuple[object, ...], float | None] = {}
-"""The value that each kernel loses, or None. cuDNN has only so many kernels, which bounds this."""
+"""The value that each kernel loses, or None. The libraries have only so many kernels."""
 
 
 class _Inconclusive(Exception):
@@ -34,8 +34,8 @@ class Probe(NamedTuple):
 
     Attributes:
         element: the one element of the operand that gets them. By default all do.
-        per_kernel: the plan's `algorithm` tells which kernel runs, and the shapes do not matter.
-            One trial then serves every problem.
+        per_kernel: the plan's `kernel` or `algorithm` tells which kernel runs, and the shapes do
+            not matter. One trial then serves every problem.
     """
 
     operand: str
@@ -52,7 +52,7 @@ def on_trial(engine: Engine, probe_for: Callable[[Problem[Any], Plan], Probe | N
                 return found
             out, mode = problem.output, problem.activation and problem.activation[0]
             dtypes = tuple((name, tensor.dtype) for name, tensor in problem.tensors.items())
-            kernel = target.gpu_queue.gpu.architecture, found.algorithm
+            kernel = target.gpu_queue.gpu.architecture, found.kernel or found.algorithm
             key, verdicts = (
                 (kernel, dtypes, mode, out.rank, out.layout),
                 _verdicts if probe.per_kernel else {},

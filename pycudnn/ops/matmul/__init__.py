@@ -13,11 +13,14 @@ from pycudnn.runner.trial import Probe, on_trial
 def _probe(problem: Problem[None], plan: Plan) -> Probe | None:
     """Where cuBLASLt 13.1 splits a long sum 129 ways, it can leave out the last 64 terms. cuDNN
     calls it too. A plan with the workspace for such parts is tried on its last term.
+
+    cuBLASLt does not say what its ReLU makes of NaN, so each kernel that has one is tried too.
     """
     *others, k = problem["a"].shape
     if k >= 4096 and plan.workspace >= 8 * problem.output.size:
         return Probe("a", (*(size // 2 for size in others), k - 1))
-    return Probe("a", per_kernel=True) if plan.algorithm.startswith("engine") else None
+    doubtful = plan.algorithm.startswith("engine") or (plan.fused and problem.activation)
+    return Probe("a", per_kernel=True) if doubtful else None
 
 
 MATMUL = Operation(
@@ -25,16 +28,15 @@ MATMUL = Operation(
     ("a", "b", "bias"),
     check_matmul,
     {
-        "graph": on_trial(graph.plan, _probe),
+        # cuBLASLt plans a new shape in a millisecond or so, where cuDNN may compile for it.
         "classic": on_trial(classic.plan, _probe),
+        "graph": on_trial(graph.plan, _probe),
         "kernel": kernel.plan,
         "reference": reference.plan,
     },
     scalars=("coef",),
     optional=frozenset({"bias"}),
     tuned=("graph", "classic", "kernel"),
-    # cuBLASLt takes alpha and beta at launch, where a graph would need a second pass.
-    prefers=lambda problem, _: "classic" if problem.scaling != "none" else None,
 )
 
 

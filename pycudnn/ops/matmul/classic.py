@@ -1,25 +1,35 @@
-"""cublasLtMatmul. cuDNN has no classic product, and its graph one cannot do without TF32."""
+"""cublasLtMatmul, which gives `relu(alpha * a @ b + beta * out + bias)` with nothing to compile.
 
+cuDNN has no classic product, and its graph one cannot do without TF32.
+"""
+
+from dataclasses import replace
 from functools import partial
 from math import gcd
 
 from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.owner import Owned, created
 from pycudnn._ffi.status import call_cublas
-from pycudnn.engines import Answer, Choice, Choices, Target
+from pycudnn.engines import Answer, Choice, Choices, Plan, Refusal, Target
+from pycudnn.engines.answers import changing_plans
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
-from pycudnn.ops.matmul.stacks import as_stacks, product_alone, stack_request
+from pycudnn.engines.kernel import copy as kernel_copy
+from pycudnn.engines.plan import renamed
+from pycudnn.engines.steps import in_turn
+from pycudnn.errors import CudaError, OutOfMemoryError
+from pycudnn.ops.matmul.stacks import as_stacks, product_alone, stack_request, suits_an_epilogue
+from pycudnn.problems.copy import copy_problem
 from pycudnn.problems.dtypes import DTYPES, accumulator
 from pycudnn.problems.problem import Problem
-from pycudnn.problems.tensor import Tensor
+from pycudnn.problems.tensor import ALIGNED, Tensor
 
 _PREFIXES = {
     "MatrixLayout": "MATRIX_LAYOUT",
     "MatmulDesc": "MATMUL_DESC",
     "MatmulPreference": "MATMUL_PREF",
 }
-_WIDE_ATTRIBUTES = ("strided_batch_offset", "max_workspace_bytes")
+_WIDE_ATTRIBUTES = ("strided_batch_offset", "max_workspace_bytes", "bias_pointer")
 _MAX_WORKSPACE = 2**25
 _MAX_CANDIDATES = 6
 
@@ -61,50 +71,125 @@ def _alignment(stack: Tensor) -> int:
     return gcd(stack.alignment, stack.byte_strides[0], max(stack.byte_strides[1:]))
 
 
-def plan(problem: Problem[None], target: Target) -> Answer:
-    if request := stack_request(
-        problem, product_alone(problem) if problem.has_epilogue else problem
-    ):
-        return request
+def _epilogue(problem: Problem[None]) -> dict[str, int]:
+    """The attributes that have cuBLASLt add the problem's bias, and then apply its ReLU."""
+    parts = ["RELU"] * bool(problem.activation) + ["BIAS"] * ("bias" in problem.tensors)
+    attributes = (
+        {"epilogue": getattr(lib, "_".join(["CUBLASLT_EPILOGUE", *parts]))} if parts else {}
+    )
+    # The heuristics read only the alignment of this address. Each launch sets the real one.
+    return attributes | ({"bias_pointer": ALIGNED} if "BIAS" in parts else {})
+
+
+def _configuration(algorithm: object) -> tuple[int, ...]:
+    """What selects an algorithm's kernel. Into how many parts it splits a sum does not."""
+    value, written = ffi.new("int32_t *"), ffi.new("size_t *")
+
+    def read(name: str) -> int:
+        code = getattr(lib, f"CUBLASLT_ALGO_CONFIG_{name}")
+        call_cublas(lib.cublasLtMatmulAlgoConfigGetAttribute, algorithm, code, value, 4, written)
+        return int(value[0])
+
+    names = "ID", "TILE_ID", "STAGES_ID", "CUSTOM_OPTION", "REDUCTION_SCHEME"
+    return *map(read, names), min(read("SPLITK_NUM"), 2)
+
+
+def _algorithms(problem: Problem[None], target: Target) -> Choices:
+    """cuBLASLt's ways to compute all of the problem, whose activation is at most a ReLU."""
     # The transpose of the result is b.T @ a.T, so the operands change places.
     (second_name, second), (first_name, first), (_, c) = as_stacks(problem)
     scale = accumulator(first.dtype)
     compute = lib.CUBLAS_COMPUTE_64F if scale == "float64" else lib.CUBLAS_COMPUTE_32F
     if first.dtype == "float32" and target.settings.tf32:
         compute = lib.CUBLAS_COMPUTE_32F_FAST_TF32
-    product = _made(
-        "MatmulDesc",
-        compute,
-        _data_type(scale),
-        transa=_by_columns(first),
-        transb=_by_columns(second),
-    )
+    turned = {"transa": _by_columns(first), "transb": _by_columns(second)}
+    product = _made("MatmulDesc", compute, _data_type(scale), **turned, **_epilogue(problem))
     stacks = first, second, c, c
     layouts = [_layout(stack, c.shape[0]) for stack in stacks]
+    alignments = {f"min_alignment_{n}_bytes": _alignment(each) for n, each in zip("abcd", stacks)}
     preference = _made(
         "MatmulPreference",
         max_workspace_bytes=min(target.settings.workspace_limit, _MAX_WORKSPACE),
         # The other schemes add partial sums in the result's type.
         reduction_scheme_mask=lib.CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,
-        **{f"min_alignment_{n}_bytes": _alignment(stack) for n, stack in zip("abcd", stacks)},
+        **alignments,
     )
     queue, handle = target.gpu_queue.native, target.gpu_queue.cublas
     described = [layout.value for layout in layouts]
-    found, count = ffi.new("cublasLtMatmulHeuristicResult_t[]", _MAX_CANDIDATES), ffi.new("int *")
-    query = handle.value, product.value, *described, preference.value, len(found), found, count
+    # Where the best kernel's ReLU loses NaN, a second pass is a safer bet than a lesser kernel.
+    room = 1 if problem.activation else _MAX_CANDIDATES
+    found, count = ffi.new("cublasLtMatmulHeuristicResult_t[]", room), ffi.new("int *")
+    query = handle.value, product.value, *described, preference.value, room, found, count
     call_cublas(lib.cublasLtMatmulAlgoGetHeuristic, *query)
+    address = ffi.new("uintptr_t *")
+    setting = product.value, lib.CUBLASLT_MATMUL_DESC_BIAS_POINTER, address, ffi.sizeof("uintptr_t")
 
     def multiply(*arguments: object, _owner: object = found) -> None:
         call_cublas(lib.cublasLtMatmul, *arguments, queue.stream)
 
-    def choice(place: int) -> Choice:
-        name, (a, b, result, _), size = (
-            f"cublasLtMatmul {place}",
-            layouts,
-            found[place].workspaceSize,
-        )
-        arguments = [handle, product, ALPHA, first_name, a, second_name, b, BETA, "out", result]
-        arguments += ["out", result, found[place].algo, "scratch", size]
-        return Choice(name, partial(calls.library_plan, multiply, arguments, scale, name, size))
+    def multiply_and_add(bias: int, *arguments: object, _owner: object = found) -> None:
+        address[0] = bias
+        call_cublas(lib.cublasLtMatmulDescSetAttribute, *setting)
+        call_cublas(lib.cublasLtMatmul, *arguments, queue.stream)
 
-    return Choices(choice(place) for place in range(count[0]) if not found[place].state)
+    def planned(name: str, place: int) -> Plan:
+        (a, b, result, _), algorithm, size = layouts, found[place].algo, found[place].workspaceSize
+        arguments = [handle, product, ALPHA, first_name, a, second_name, b, BETA, "out", result]
+        arguments += ["out", result, algorithm, "scratch", size]
+        if "bias" in problem.tensors:
+            made = calls.library_plan(multiply_and_add, ["bias", *arguments], scale, name, size)
+        else:
+            made = calls.library_plan(multiply, arguments, scale, name, size)
+        if not problem.activation:
+            return replace(made, fused=problem.has_epilogue)
+        # One algorithm stands for several kernels, among which the form of the call decides.
+        form = compute, problem.scaling, c.shape[1] == 1, *turned.values(), *alignments.values()
+        return replace(made, fused=True, kernel=(*_configuration(algorithm), *form))
+
+    names = {
+        place: f"cublasLtMatmul {place}" for place in range(count[0]) if not found[place].state
+    }
+    return Choices(Choice(name, partial(planned, name, place)) for place, name in names.items())
+
+
+def _fused(problem: Problem[None], target: Target) -> Answer:
+    try:
+        return _algorithms(problem, target)
+    except OutOfMemoryError:
+        raise
+    except CudaError as error:  # cuBLASLt may call an epilogue that it lacks an invalid value.
+        return Refusal(str(error))
+
+
+def _activated_afterwards(problem: Problem[None], target: Target) -> Answer:
+    """cuBLASLt adds the bias, and a kernel of ours applies the activation in place."""
+    last = replace(copy_problem(problem.output, problem.output), activation=problem.activation)
+
+    def finished(biased: Plan) -> Plan:
+        return in_turn([biased, renamed(kernel_copy.plan(last, target), x="out")], biased.algorithm)
+
+    return changing_plans(_fused(replace(problem, activation=None), target), finished)
+
+
+def _epilogues(problem: Problem[None], target: Target) -> list[Choice]:
+    """cuBLASLt's only other activation is the tanh form of GELU, and ours is the erf form."""
+    aligned = all(tensor.alignment >= ALIGNED for tensor in problem.tensors.values())
+    if not (aligned and suits_an_epilogue(problem)) or problem.output.dtype == "float64":
+        return []
+    choices = []
+    if problem.activation is None or problem.activation[0] == "relu":
+        choices.append(Choice("fused", partial(_fused, problem, target)))
+    if problem.activation and "bias" in problem.tensors and problem.scaling == "none":
+        choices.append(Choice("fused bias", partial(_activated_afterwards, problem, target)))
+    return choices
+
+
+def plan(problem: Problem[None], target: Target) -> Answer:
+    if not problem.has_epilogue:
+        return stack_request(problem, problem) or _algorithms(problem, target)
+    unfused = stack_request(problem, product_alone(problem))
+    assert unfused
+    if not (choices := _epilogues(problem, target)):
+        return unfused
+    last = Choice("unfused", lambda: unfused, in_route=False)
+    return stack_request(problem, problem) or Choices([*choices, last])

@@ -6,7 +6,13 @@ from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
 from pycudnn.engines.graph import epilogue
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
-from pycudnn.ops.matmul.stacks import as_stacks, packed, product_alone, stack_request
+from pycudnn.ops.matmul.stacks import (
+    as_stacks,
+    packed,
+    product_alone,
+    stack_request,
+    suits_an_epilogue,
+)
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor
@@ -26,14 +32,6 @@ def _search(problem: Problem[None], target: Target) -> Answer:
     return search(epilogue.with_epilogue(product, problem, rows, c), target, target.settings.tf32)
 
 
-def _fuses(problem: Problem[None]) -> bool:
-    """A bias must be one aligned row, beside a result that lies by rows."""
-    out, bias = problem.output, problem.addends["bias"]
-    row = Tensor.dense((1,) * (out.rank - 1) + out.shape[-1:], out.dtype)
-    fits = bias is None or (bias.places_like(row) and bias.alignment == row.alignment)
-    return epilogue.fuses(problem) and out.is_in("channels_first") and out.shape[-1] > 1 and fits
-
-
 def _repeating(problem: Problem[None], names: list[str]) -> Problem[None]:
     """With a copy of each of these shared matrices for every product of the batch."""
     return problem.with_tensors(
@@ -45,7 +43,8 @@ def plan(problem: Problem[None], target: Target) -> Answer:
     if problem["a"].dtype == "float32" and not target.settings.tf32:
         # In 9.19 the one engine that has no note of tensor cores uses TF32 all the same.
         return Refusal("cuDNN's float32 products need tf32=True")
-    wanted = problem if _fuses(problem) else product_alone(problem)
+    fuses = epilogue.fuses(problem) and suits_an_epilogue(problem)
+    wanted = problem if fuses else product_alone(problem)
     # cuDNN 9.19 plans for a misaligned matrix, and then fails at launch.
     used = wanted.plain().tensors
     wanted = wanted.with_tensors({n: packed(t) for n, t in used.items() if t.alignment < ALIGNED})

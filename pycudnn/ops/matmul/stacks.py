@@ -19,6 +19,14 @@ def product_alone(problem: Problem[None]) -> Problem[None]:
     return problem.plain().with_tensors({"out": out.packed("float32")})
 
 
+def suits_an_epilogue(problem: Problem[None]) -> bool:
+    """Both libraries need a bias to be one aligned row, beside a result that lies by rows."""
+    out, bias = problem.output, problem.addends["bias"]
+    row = Tensor.dense((1,) * (out.rank - 1) + out.shape[-1:], out.dtype)
+    fits = bias is None or (bias.places_like(row) and bias.alignment == row.alignment)
+    return out.is_in("channels_first") and out.shape[-1] > 1 and fits
+
+
 def _stack(tensor: Tensor) -> Tensor | None:
     """As (batch, rows, columns), if it lies by rows or by columns. A shared matrix has batch 1."""
     *batch, rows, columns = tensor.shape
