@@ -27,6 +27,8 @@ class Target:
         pins: by the fingerprint of a problem, the engine and route that the user chose.
         failed: the fingerprints of problems for which a library has failed while planning.
         warned: the falls to a slow plan of which the user has been warned.
+        layers: the first shapes that each layer has met.
+        compiles: whether an engine may offer a plan that must be compiled for the problem's shape.
     """
 
     queue: Queue
@@ -35,6 +37,8 @@ class Target:
     pins: dict[str, tuple[str, Route]] = field(default_factory=dict)
     failed: set[str] = field(default_factory=set)
     warned: set[tuple[str, ...]] = field(default_factory=set)
+    layers: dict[object, set[object]] = field(default_factory=dict)
+    compiles: bool = True
 
     @property
     def gpu_queue(self) -> GpuQueue:

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +17,7 @@ from pycudnn.pickling import Pickled
 from pycudnn.problems.messages import warn
 from pycudnn.problems.problem import Problem
 from pycudnn.runner import adapters
+from pycudnn.runner.compiling import worth_compiling
 from pycudnn.runner.fingerprint import fingerprint
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.timing import Stopwatch
@@ -54,12 +55,14 @@ class Chosen(NamedTuple):
     Attributes:
         provisional: the next call should choose again. Either a capture kept this one from being
             tuned, or a library failed, perhaps for a passing cause.
+        uncompiled: plans that need a compile were left out, so a capture should choose again.
     """
 
     engine: str
     plan: Plan
     by: ChosenBy
     provisional: bool = False
+    uncompiled: bool = False
 
 
 def _offered(op: Operation, target: Target) -> list[str]:
@@ -82,6 +85,19 @@ def first(
     barred: Collection[tuple[str, Route]] = (),
 ) -> Chosen:
     """The first plan on offer, apart from those whose engine and route are `barred`."""
+    if not worth_compiling(op, problem, target):
+        with suppress(CudnnError):
+            chosen, refused = _search(op, problem, replace(target, compiles=False), barred)
+            if not chosen.plan.slow:
+                chosen = chosen._replace(uncompiled=not target.settings.deterministic)
+                return _after_refusals(op, problem, target, chosen, refused)
+    return _after_refusals(op, problem, target, *_search(op, problem, target, barred))
+
+
+def _search(
+    op: Operation, problem: Problem[Any], target: Target, barred: Collection[tuple[str, Route]]
+) -> tuple[Chosen, dict[str, Refusal]]:
+    """The first plan, and why each engine passed over those before it."""
     device, refused = target.queue.device, dict[str, Refusal]()
     offered = _offered(op, target)
     for name in _engines(op, problem, target):
@@ -95,9 +111,7 @@ def first(
         for each in adapters.each_plan(op.engines[name], problem, target, barred=routes):
             if isinstance(each, Plan):
                 refused |= {name: adapters.summary(refusals)} if refusals else {}
-                return _after_refusals(
-                    op, problem, target, Chosen(name, each, "heuristic"), refused
-                )
+                return Chosen(name, each, "heuristic"), refused
             refusals.append(_logged(op, name, each))
         refused[name] = adapters.summary(refusals)
     if failure := adapters.summary(list(refused.values())).failure:

@@ -1,6 +1,6 @@
 """What an operation tells the runner."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -26,6 +26,8 @@ class Operation:
         own_dtype: operands that need not have the others' dtype, and lend theirs to no list.
         floating: whether lists of integers are read as floats when no array sets the dtype.
         tuned: the engines whose plans `autotune` times.
+        layer: for an operation with plans that are compiled for each shape, what a layer keeps
+            while its data changes size, such as its options and the shape of its weights.
         spell: how the problem's params are written in its fingerprint. A tuned operation must
             keep that text as it is, since users' tuning results are stored under it.
         transfer_to: for the calls that move buffers about, the side of a new result. These leave
@@ -46,6 +48,7 @@ class Operation:
     floating: bool = True
     prefers: Callable[[Problem[Any], Settings], str | None] = lambda problem, settings: None
     tuned: tuple[str, ...] = ()
+    layer: Callable[[Problem[Any]], Hashable] | None = None
     spell: Callable[[Any], str] = repr
     transfer_to: Literal["host", "device"] | None = None
 

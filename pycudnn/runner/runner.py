@@ -14,7 +14,7 @@ from pycudnn.engines import Settings
 from pycudnn.errors import CudaError, CudnnError, Error, OutOfMemoryError
 from pycudnn.problems.options import real
 from pycudnn.problems.tensor import Tensor
-from pycudnn.runner import fallback, staging
+from pycudnn.runner import choosing, fallback, staging
 from pycudnn.runner.bound import BoundOperands
 from pycudnn.runner.cache import PlanCache, exact_key, plain
 from pycudnn.runner.operands import Described
@@ -168,6 +168,8 @@ class Runner(Session):
                 with capturing(state):
                     recording = self.recording or self.recorded_by_others
                     recording.check(bound, call)
+                    if call.chosen.uncompiled:
+                        call.use(choosing.first(op, call.problem, self.target, call.barred))
                     results = self._allocate(call, operands, pointers, scalars[1])
                     recording.add(bound, call, results, scalars)
             else:

@@ -155,6 +155,7 @@ class Session:
         self.finish()
         self.target.pins.clear()
         self.target.failed.clear()
+        self.target.layers.clear()
         self._scratch = self._staging = None
         self.host_pool.clear()
         self.queue.clear()

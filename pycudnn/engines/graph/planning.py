@@ -90,13 +90,14 @@ class _Search:
             try:
                 for configuration in self._configurations(mode):
                     (engine,) = configuration.descriptors("engine", "ENGINE", 1)
+                    notes = engine.notes("behavior_note")
+                    compiles = lib.CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION in notes
+                    if compiles and not self._target.compiles:
+                        continue
                     name = _name(engine, configuration)
                     if name in seen:
                         continue
                     seen.add(name)
-                    compiles = lib.CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION in engine.notes(
-                        "behavior_note"
-                    )
                     answer = partial(self._answer, configuration, engine, name, compiles)
                     yield Choice(name, answer, fallback=compiles)
             except CudnnError as error:

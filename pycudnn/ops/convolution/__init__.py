@@ -38,6 +38,8 @@ CONV = Operation(
     optional=frozenset({"bias", "residual"}),
     aliases=frozenset({"residual"}),
     tuned=("graph", "classic"),
+    # The padding that "same" stands for changes with the size.
+    layer=lambda problem: (problem["w"].shape, replace(problem.params, padding=())),
     spell=Convolution.spelled,
 )
 BACKWARD_DATA = replace(

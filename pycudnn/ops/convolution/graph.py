@@ -93,7 +93,7 @@ def _more_channels(problem: Problem[Convolution]) -> list[Choice]:
 
 def _fusing_pays(problem: Problem[Convolution], target: Target) -> bool:
     """Elsewhere cuDNN transposes around a fused kernel, or has only a slow general one."""
-    if problem.params.groups > 1:
+    if problem.params.groups > 1 or not (target.compiles or epilogue.is_ready_made(problem)):
         return False
     if problem.output.dtype in HALVES or target.settings.tf32:
         return cudnn.layout(problem) == "channels_last"

@@ -66,6 +66,7 @@ BATCH = replace(
     name="batch_norm_training",
     engines={**LAYER.engines, "classic": classic.plan_training},
     prefers=_batch_engine,
+    layer=lambda problem: problem["x"].shape[1],
 )
 
 INSTANCE_BACKWARD = Operation(
