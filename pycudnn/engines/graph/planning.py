@@ -19,6 +19,7 @@ from pycudnn.errors import CudnnError
 _WINOGRAD = {getattr(lib, name) for name in dir(lib) if "_NOTE_WINOGRAD" in name}
 _MAX_CANDIDATES = 24
 _MAX_KNOBS = 20
+_FIRST_RESULTS = 4
 
 
 def _barred_notes(dtype: str, tf32: bool, winograd: bool, deterministic: bool) -> dict[int, str]:
@@ -75,14 +76,18 @@ class _Search:
             self._gpu = {"handle": Typed("HANDLE", target.gpu_queue.native.cudnn, "uintptr_t")}
             self._lowered = Descriptor("OPERATIONGRAPH", ops=lower(graph), **self._gpu)
 
-    def _configurations(self, mode: int) -> list[Descriptor]:
-        heuristics = Descriptor(
-            "ENGINEHEUR",
-            operation_graph=self._lowered,
-            mode=Typed("HEUR_MODE", mode),
-            **(self._gpu if self._target.profile else {}),
-        )
-        return heuristics.descriptors("results", "ENGINECFG")
+    def _configurations(self, mode: int) -> Iterator[Descriptor]:
+        """The first few, and then all from the start. Each costs 0.1 ms, and one is usually all
+        that a call needs.
+        """
+        for most in (_FIRST_RESULTS, 0):
+            heuristics = Descriptor(
+                "ENGINEHEUR",
+                operation_graph=self._lowered,
+                mode=Typed("HEUR_MODE", mode),
+                **(self._gpu if self._target.profile else {}),
+            )
+            yield from heuristics.descriptors("results", "ENGINECFG", most)
 
     def choices(self) -> Iterator[Choice]:
         seen = set()
