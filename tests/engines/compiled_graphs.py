@@ -1,10 +1,11 @@
 """Graphs that cuDNN compiles. test_planning_cudnn.py runs these tests with a stand-in driver."""
 
 import pytest
-from absent_gpu import plan
+from absent_gpu import h200, plan
 
 from pycudnn.ops import convolution, matmul, norm
 from pycudnn.problems.tensor import Tensor
+from pycudnn.runner.prepare import prepare
 
 X, W = (Tensor.laid_out(s, "float16", "channels_last") for s in ((8, 64, 28, 28), (64, 64, 3, 3)))
 
@@ -19,6 +20,26 @@ def test_each_activation_is_fused(mode):
     )
     info, kernels = plan(convolution.CONV, tensors, (*options, (mode, 0.5)), engine="graph")
     assert (info.fused, kernels) == (True, [])
+
+
+def test_a_layer_with_ever_new_sizes_stops_compiling():
+    target, options = h200(), (2, "same", 1, 1, "cross_correlation", None, ("swish", 1.0))
+    fused = []
+    for size in range(20, 32):
+        x = Tensor.laid_out((8, 64, size, size), "float16", "channels_last")
+        tensors = x, W, Tensor.dense((64,), "float16"), None, None
+        info = prepare(convolution.CONV, tensors, {}, options, "none", target).info
+        assert (info.engine, info.copies) == ("graph", ())
+        fused.append(info.fused)
+    assert fused == [True] * 4 + [False] * 8
+    assert len(set(target.gpu_queue.gpu.images)) == 1
+
+
+def test_a_handle_held_to_compiled_plans_still_gets_them():
+    each = Tensor.dense((64,), "float32")
+    tensors = X, each, each, None, None, None, each, each
+    info, _ = plan(norm.BATCH, tensors, ("batch", -1), engine="graph", deterministic=True)
+    assert info.engine == "graph"
 
 
 @pytest.mark.parametrize("kind", ["batch", "layer", "rms"])

@@ -35,10 +35,13 @@ class AbsentGpu(Cpu):
         return Owned(0, None)
 
 
+def h200(architecture=90, **settings):
+    loader.cudnn()
+    profile = (ROOT / "tests/data/h200-profile.json").read_bytes()
+    return Target(GpuQueue(AbsentGpu(architecture)), Settings(**settings), profile)
+
+
 def plan(op, tensors, options, scaling="none", architecture=90, **settings):
     """What `last_plan` would be on an H200, and the kernels that were compiled for it."""
-    loader.cudnn()
-    gpu = AbsentGpu(architecture)
-    profile = (ROOT / "tests/data/h200-profile.json").read_bytes()
-    target = Target(GpuQueue(gpu), Settings(**settings), profile)
-    return prepare(op, tensors, {}, options, scaling, target).info, gpu.images
+    target = h200(architecture, **settings)
+    return prepare(op, tensors, {}, options, scaling, target).info, target.gpu_queue.gpu.images

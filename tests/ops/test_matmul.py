@@ -150,6 +150,51 @@ def test_bias_scaling_and_activation(multiplier, dtype):
     assert_equal(multiplier.matmul(a, b, out=old.copy(), beta=1), a @ b + old)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_cublaslt_scales_then_adds_then_activates(gpu, dtype):
+    for a_shape, b_shape in [((40, 16), (16, 24)), ((1, 16), (16, 24)), ((3, 9, 7), (3, 7, 5))]:
+        a, b = small_integers(a_shape, dtype, most=1), small_integers(b_shape, dtype, 1, most=1)
+        product = wide(a) @ wide(b)
+        old = small_integers(product.shape, dtype, 2)
+        on_a, on_b = gpu.to_device(a), gpu.to_device(b)
+        # The last three calls share a plan, and each must read its own bias.
+        biases = [gpu.to_device(small_integers(b_shape[-1:], dtype, seed)) for seed in range(5)]
+        for bias, (alpha, beta) in zip(biases, [(1, 0), (1, 1), (-2, 0.5), (2, 0), (0, 1)]):
+            total = alpha * product + wide(bias) + beta * wide(old)
+            for activation, expected in [(None, total), ("relu", np.maximum(total, 0))]:
+                out = gpu.to_device(old if beta else np.full_like(old, np.nan))
+                gpu.matmul(on_a, on_b, bias, activation=activation, out=out, alpha=alpha, beta=beta)
+                assert_equal(out, expected)
+                assert gpu.last_plan.engine == "classic"
+
+
+@pytest.mark.gpu
+def test_gelu_is_the_erf_one(gpu):
+    x, bias = np.full((16, 16), -2, "f4"), np.full(16, -1, "f4")
+    y = gpu.matmul(x, np.eye(16, dtype="f4"), bias, activation="gelu")
+    np.testing.assert_allclose(y, -0.0040497, rtol=1e-3)  # The tanh one gives -0.00364.
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
+def test_relu_keeps_nan_at_any_size(gpu, dtype):
+    b, bias = np.ones((128, 256), dtype), np.ones(256, dtype)
+    for rows in (1, 2, 33, 200, 1500):
+        a = np.zeros((rows, 128), dtype)
+        a[-1, 0] = np.nan
+        assert_equal(gpu.matmul(a, b, bias, activation="relu"), wide(a) @ wide(b) + 1)
+
+
+@pytest.mark.gpu
+def test_an_unfused_plan_keeps_the_route_that_users_have_stored():
+    a, bias = small_integers((32, 32), np.float16), small_integers((32,), np.float16)
+    with Cudnn(engine="classic") as dnn:
+        dnn.matmul(a, a, bias)
+        fused = {each.route: each.fused for each in dnn.candidates()}
+    assert (fused["fused", "cublasLtMatmul 0"], fused["cublasLtMatmul 0",]) == (True, False)
+
+
 def test_a_half_product_is_scaled_before_it_is_rounded(multiplier):
     a = np.full((8, 8), 256, np.float16)
     assert_equal(multiplier.matmul(a, a, alpha=2.0**-10), 512)

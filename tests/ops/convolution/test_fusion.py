@@ -119,7 +119,9 @@ def test_matmul(activation, dtype):
             return dnn.matmul(*arrays, activation=activation, **more)
 
         check(call, dnn, a, b, bias, terms=4)
-        assert dnn.last_plan.fused or a.itemsize > 2
+        assert dnn.last_plan.engine == "classic"
+        if activation != "relu":  # That one is fused only where its kernel keeps NaN.
+            assert dnn.last_plan.fused == (activation is None and a.itemsize < 8)
 
 
 @pytest.mark.gpu
