@@ -170,7 +170,11 @@ def _after_refusals(
 
 def tuned_engines(op: Operation, problem: Problem[Any], target: Target) -> list[str]:
     usable = [name for name in _engines(op, problem, target) if name in target.queue.device.engines]
-    return [] if adapters.is_empty(problem) else [name for name in usable if name in op.tuned]
+    return (
+        []
+        if adapters.is_empty(problem)
+        else [name for name in usable if name in op.tuned and op.worth_timing(problem, name)]
+    )
 
 
 def follow(

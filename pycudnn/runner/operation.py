@@ -28,6 +28,7 @@ class Operation:
         tuned: the engines whose plans `autotune` times.
         layer: for an operation with plans that are compiled for each shape, what a layer keeps
             while its data changes size, such as its options and the shape of its weights.
+        worth_timing: whether one of those has a chance on a problem.
         spell: how the problem's params are written in its fingerprint. A tuned operation must
             keep that text as it is, since users' tuning results are stored under it.
         transfer_to: for the calls that move buffers about, the side of a new result. These leave
@@ -49,6 +50,7 @@ class Operation:
     prefers: Callable[[Problem[Any], Settings], str | None] = lambda problem, settings: None
     tuned: tuple[str, ...] = ()
     layer: Callable[[Problem[Any]], Hashable] | None = None
+    worth_timing: Callable[[Problem[Any], str], bool] = lambda problem, engine: True
     spell: Callable[[Any], str] = repr
     transfer_to: Literal["host", "device"] | None = None
 

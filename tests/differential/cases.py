@@ -177,6 +177,21 @@ def convolution(d):
     return convolution_case(d, x_shape, (groups * outputs, inputs, *taps), options, VALUES)
 
 
+def filtering(d):
+    """Few channels for each group: images, long signals, filter banks and depthwise layers."""
+    rank, groups = d.pick(2, 2, 1, 3), d.pick(1, 1, 3, 8, 20, 36)
+    taps = tuple(d.pick(3, 1, 2, 5, 7, *[(101, 40), (17, 11), ()][rank - 1]) for _ in range(rank))
+    stride, dilation = (d.each(rank, 1, d.pick(1, 1, 4)) for _ in range(2))
+    padding = d.pick("same", 0, "full", tuple(zip(d.each(rank, 0, 4), d.each(rank, 0, 4))))
+    room = d.each(rank, 1, [3000, 140, 12][rank - 1] // (4 if groups > 3 else 1))
+    size = [(t - 1) * gap + n for t, gap, n in zip(taps, dilation, room)]
+    inputs, outputs = d.pick((1, 1), (1, 1), (1, 1), (3, 1), (1, 2), (1, 8), (3, 3), (2, 4))
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    options["mode"] = d.pick("cross_correlation", "convolution")
+    x_shape = (d.between(1, 3), groups * inputs, *size)
+    return convolution_case(d, x_shape, (groups * outputs, inputs, *taps), options, VALUES)
+
+
 def large_convolution(d):
     """About 2**30 products, from where cuDNN and pycudnn reach for other kernels."""
     rank, side = d.pick(2, 2, 2, 2, 2, 1, 3), d.pick(3, 5, 1, 3, 7, 2, 4, 6, 8, 9, 10, 11)
@@ -483,7 +498,7 @@ def recurrent(d):
 
 
 SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwise, reduction]
-SMALL += [pooling, norm, lrn, random, indexing, remap, grid, ctc, recurrent]
+SMALL += [filtering, pooling, norm, lrn, random, indexing, remap, grid, ctc, recurrent]
 LARGE = [large_convolution, large_matmul, large_batch_norm]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}
 

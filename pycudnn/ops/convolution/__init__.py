@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from pycudnn.engines import Plan
+from pycudnn.engines import Plan, Settings
 from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
 from pycudnn.ops.base import Array, Operations
-from pycudnn.ops.convolution import classic, cudnn, graph, kernel, problem, reference
+from pycudnn.ops.convolution import classic, cudnn, graph, kernel, problem, reference, tiled
 from pycudnn.ops.convolution.problem import Convolution, ConvolutionMode
 from pycudnn.ops.reduction import kernel as kernel_reduction
 from pycudnn.ops.reduction import reference as reference_reduction
@@ -24,6 +24,12 @@ def _probe(problem: Problem[Convolution], plan: Plan) -> Probe | None:
     return None if problem.params.algorithm else probe
 
 
+def _preferred(problem: Problem[Convolution], settings: Settings) -> str | None:
+    if tiled.wins(problem, settings):
+        return "kernel"
+    return "classic" if cudnn.winograd_leads(problem, settings) else None
+
+
 CONV = Operation(
     "conv",
     ("x", "w", "bias", "residual"),
@@ -37,9 +43,11 @@ CONV = Operation(
     scalars=("coef",),
     optional=frozenset({"bias", "residual"}),
     aliases=frozenset({"residual"}),
-    tuned=("graph", "classic"),
     # The padding that "same" stands for changes with the size.
     layer=lambda problem: (problem["w"].shape, replace(problem.params, padding=())),
+    prefers=_preferred,
+    tuned=("graph", "classic", "kernel"),
+    worth_timing=lambda problem, engine: engine != "kernel" or tiled.serves(problem),
     spell=Convolution.spelled,
 )
 BACKWARD_DATA = replace(
@@ -48,9 +56,6 @@ BACKWARD_DATA = replace(
     inputs=("w", "dy"),
     check=problem.check_backward_data,
     data=1,
-    prefers=lambda problem, settings: (
-        "classic" if cudnn.winograd_leads(problem, settings) else None
-    ),
 )
 BACKWARD_FILTER = replace(
     CONV, name="conv_backward_filter", inputs=("x", "dy"), check=problem.check_backward_filter

@@ -1,11 +1,14 @@
-"""Convolution by its definition: slow, but exact in what it reads, and with no workspace."""
+"""The kernel engine: tiled where it can be, and else by the definition, which is slow."""
 
 from dataclasses import replace
+from functools import partial
+from math import prod
 from pathlib import Path
 
-from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
+from pycudnn.engines import Answer, Choice, Choices, Plan, Refusal, Rewrite, Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.source import THREADS, kernel_plan, named
+from pycudnn.ops.convolution import tiled
 from pycudnn.ops.convolution.problem import LARGE, Convolution, products
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.problem import Problem
@@ -19,7 +22,12 @@ def _direct(problem: Problem[Convolution], target: Target, repair: bool) -> Plan
         t.reshaped(t.shape[:2] + (1,) * lead + t.shape[2:])
         for t in (problem["x"], problem["w"], problem["y"], problem.output)
     )
-    axes, unroll = out.order[::-1], 16 if repair else 1
+    shared = geometry.direction == "backward_filter"
+    axes, unroll = out.order[::-1], 16 if repair and not shared else 1
+    summed = (y if shared else w).shape[2:]
+    outer = {"forward": w.shape[1], "backward_data": w.shape[0] // geometry.groups}
+    terms = outer.get(geometry.direction, y.shape[0]) * prod(summed)
+    blocks = ceil_div(out.size, THREADS * unroll if repair or not shared else 8)
     fields = [
         *(field for tensor in (x, w, y) for field in tensor.shape + tensor.strides),
         *(1,) * lead + geometry.stride,
@@ -29,7 +37,9 @@ def _direct(problem: Problem[Convolution], target: Target, repair: bool) -> Plan
         w.shape[0] // geometry.groups,
         *(field for axis in axes for field in source.divisor(out.shape[axis])),
         *axes,
+        *(field for size in summed for field in source.divisor(size)),
         out.size,
+        terms,
     ]
     defines = {"DIRECTION": geometry.direction.upper(), "RESULT": problem.output_name}
     # Only unsigned arithmetic is sure to wrap around in C++.
@@ -40,9 +50,9 @@ def _direct(problem: Problem[Convolution], target: Target, repair: bool) -> Plan
         [Path(__file__).parent / "direct.cu"],
         [],
         fields,
-        ceil_div(out.size, THREADS * unroll),
+        blocks,
         value=accumulator(out.dtype),
-        positions=out.size,
+        positions=max(blocks * THREADS * unroll, terms),
         others=operands,
         defines={**defines, "REPAIR": int(repair), "UNROLL": unroll},
     )
@@ -51,6 +61,13 @@ def _direct(problem: Problem[Convolution], target: Target, repair: bool) -> Plan
 def plan(problem: Problem[Convolution], target: Target) -> Answer:
     if problem.params.algorithm:
         return Refusal("a named algorithm belongs to the classic engine")
+    direct = Choice("direct", partial(_by_definition, problem, target), fallback=True)
+    return Choices(
+        [*[Choice("tiled", partial(tiled.plan, problem, target))] * tiled.serves(problem), direct]
+    )
+
+
+def _by_definition(problem: Problem[Convolution], target: Target) -> Answer:
     if not problem.is_plain or not problem.output.is_dense:
         wide = problem.scaling == "general"
         wanted = {
