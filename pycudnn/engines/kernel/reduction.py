@@ -84,6 +84,24 @@ class _Launch:
         return ceil_div(self.kept_count, self.threads // self.lanes)
 
 
+def resident_threads(target: Target) -> int:
+    """How many threads fill the GPU."""
+    return target.gpu_queue.gpu.multiprocessors * _THREADS_PER_MULTIPROCESSOR
+
+
+def _packing(reducer: Reducer, axes: Sequence[Axis], inner: bool) -> Packing:
+    """Each width is a kernel to compile, so a plain fold of columns has no packs of 8 bytes. Those
+    of 4 are unrolled twice as far, and keep as much in flight.
+    """
+    operands, itemsize = reducer.operands, reducer.inputs[0].tensor.itemsize
+    packing = source.choose_packing(operands, axes, 0, short_tail=inner)
+    plain = reducer.template.name == "fold.cu" and len(reducer.inputs) == 1 and not reducer.applied
+    if inner or not plain or packing.width == 1 or packing.width * itemsize != 8:
+        return packing
+    narrowing = (2, (packing.width // 2,) + (0,) * (len(operands) - 1))
+    return source.choose_packing(operands, [*axes, narrowing], 0)
+
+
 def _axes(reducer: Reducer) -> tuple[list[Axis], list[Axis]]:
     order = reducer.inputs[0].tensor.order
     kept, reduced = ([a for a in order if (a in reducer.reduced) == want] for want in (False, True))
@@ -98,11 +116,11 @@ def _shape_launch(reducer: Reducer, target: Target) -> _Launch:
     (kept_size, kept_steps), (reduced_size, reduced_steps) = kept[0], reduced[0]
     inner = kept_size == 1 or (reduced_size > 1 and abs(reduced_steps[0]) < abs(kept_steps[0]))
     fast, slow = (reduced, kept) if inner else (kept, reduced)
-    packing = source.choose_packing(reducer.operands, [*fast, *slow], 0, short_tail=inner)
+    packing = _packing(reducer, [*fast, *slow], inner)
     steps, fast = fast[0][1], packing.packed(fast)
     launch = _Launch(slow if inner else fast, fast if inner else slow, steps, packing, inner, 1)
     count, length = launch.kept_count, launch.reduced_count
-    full = target.gpu_queue.gpu.multiprocessors * _THREADS_PER_MULTIPROCESSOR
+    full = resident_threads(target)
     if not (inner or reducer.applied) and length <= 64 and 3 * count >= full:
         return launch  # A thread for each pack fills the bus, and then nothing need be merged.
     if inner:
