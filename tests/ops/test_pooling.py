@@ -30,6 +30,15 @@ IRREGULAR = [
     ((2, 3, 6, 7), (2, 3), {"stride": 1, "padding": ((0, 1), (2, 0)), "count_padding": True}),
     ((2, 3, 8), (3,), {"stride": 2, "ceil_mode": True, "count_padding": True}),
 ]
+LARGE = [
+    ((1, 3, 64, 96), (32, 48), {}),
+    ((2, 8, 12, 16), "global", {}),
+    ((2, 4, 21, 22), (16, 18), {"stride": (1, 2)}),
+    ((1, 2, 40, 37), (9, 8), {"stride": (7, 3), "dilation": (2, 3), "padding": (3, 0)}),
+    ((2, 3, 30, 41), 20, {"stride": 9, "padding": 4, "ceil_mode": True, "count_padding": True}),
+    ((1, 2, 9, 8, 7), (5, 4, 4), {"stride": 3, "padding": 1}),
+    ((1, 1, 10000), (9000,), {"stride": 1500, "padding": 300}),
+]
 held = each_engine("kernel", "classic")
 
 
@@ -173,3 +182,25 @@ def test_bad_input_writes_nothing(dnn, shape, window, options, error, message):
     with pytest.raises(error, match=f"pool: .*{message}"):
         dnn.pool(np.ones(shape), window, **options, out=out)
     assert_equal(out, 7)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("mode", ["max", "avg"])
+@pytest.mark.parametrize("number", range(len(LARGE)))
+def test_threads_share_a_large_window(number, mode):
+    shape, window, options = LARGE[number]
+    dtype, view = [("f4", "first"), ("f2", "last"), ("f8", "flipped")][number % 3]
+    options = options | {"mode": "min" if mode == "max" and number % 2 else mode}
+    x = small_integers(shape, dtype, most=40)  # Most windows then have a tie.
+    y = REFERENCE.pool(x, window, **options)
+    dy, how = normal(y.shape, dtype), {"views": (view,), "scaling": SCALINGS[number % 4]}
+    with Cudnn(engine="kernel") as dnn:
+        check(method("pool", window, **options), dnn, x, terms=20 * (mode == "avg"), **how)
+        assert dnn.last_plan.algorithm.startswith("sweep")
+        check(method("pool_backward", window, **options), dnn, x, y, dy, terms=4, **how)
+        if mode == "max":
+            x.flat[x.size // 2], x[0, 0, : shape[2] // 2] = np.nan, -np.inf
+            options["return_indices"] = True
+            got = dnn.pool(viewed(x, view, dnn), window, **options)
+            for ours, expected in zip(got, REFERENCE.pool(x, window, **options)):
+                assert_equal(ours, expected)

@@ -8,6 +8,7 @@ from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.source import POSITION, THREADS, Operand, kernel_plan, named, output_of
 from pycudnn.engines.steps import Steps
+from pycudnn.ops.pooling import large_windows
 from pycudnn.ops.pooling.problem import PoolAxis, Pooling
 from pycudnn.ops.reduction import kernel as reduction
 from pycudnn.problems.dtypes import accumulator
@@ -108,6 +109,9 @@ def forward(problem: Problem[Pooling], target: Target, repair: bool = False) -> 
     pooling, x, out = problem.params, Operand("given", problem["x"], "x"), output_of(problem)
     indices = [Operand("mark", tensor, name) for name, tensor, _ in named(problem, "indices")]
     if not pooling.is_global or repair:
+        if not repair and large_windows.are_shared(pooling, out.tensor, target):
+            mark = indices[0] if indices else None
+            return large_windows.forward(target, pooling, x.tensor, out, mark, problem.scaling)
         return _window_plan(
             target, pooling, x, out, *indices, scaling=problem.scaling, repair=repair
         )
@@ -130,14 +134,20 @@ def backward(problem: Problem[Pooling], target: Target) -> Plan:
     if pooling.mode == "avg":
         if pooling.is_global:
             return reduction.gradient(problem, target, _pooled_axes(problem), "mean", "dy")
+        if large_windows.are_tiles(pooling):
+            return large_windows.spread_over_tiles(problem, target, [])
         return _window_plan(target, pooling, dy, dx, scaling=problem.scaling, backward=True)
     # The winning taps are found again from x. Comparing x with y would credit every tie.
     dtype = "uint8" if prod(axis.taps for axis in pooling.axes) <= 256 else "int32"
     taps, steps = Operand("mark", Tensor.dense(dy.tensor.shape, dtype, x.tensor.order)), Steps()
     place = steps.temporary(taps.tensor.nbytes)
-    steps.add(_window_plan(target, pooling, x, None, taps), mark=place)
-    steps.add(
-        _window_plan(target, pooling, dy, dx, taps, scaling=problem.scaling, backward=True),
-        mark=place,
-    )
+    if large_windows.are_shared(pooling, dy.tensor, target):
+        steps.add(large_windows.forward(target, pooling, x.tensor, None, taps), mark=place)
+    else:
+        steps.add(_window_plan(target, pooling, x, None, taps), mark=place)
+    if large_windows.are_tiles(pooling):
+        spread = large_windows.spread_over_tiles(problem, target, [taps])
+    else:
+        spread = _window_plan(target, pooling, dy, dx, taps, scaling=problem.scaling, backward=True)
+    steps.add(spread, mark=place)
     return steps.plan("pooling")

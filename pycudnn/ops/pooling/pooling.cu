@@ -50,6 +50,21 @@ constexpr int steps(int axis)
     return BACKWARD && dilation(axis) == 1 ? (taps(axis) - 1) / stride(axis) + 1 : taps(axis);
 }
 
+struct Range {
+    int first, end;
+};
+
+// The steps to try. A large window may have far more of them than there are windows.
+inline Range steps_from(const Geometry &g, int axis, index_t own)
+{
+    if (!BACKWARD || UNROLLED > 1 || steps(axis) == 1)
+        return {0, steps(axis)};
+    index_t padded = own + index_t(g.before[axis]), last = g.outputs[axis] - 1;
+    index_t high = padded / (dilation(axis) == 1 ? stride(axis) : dilation(axis));
+    index_t low = dilation(axis) == 1 ? high - last : (padded - last * stride(axis)) / dilation(axis);
+    return {int(max(low, index_t(0))), int(min(high + 1, index_t(steps(axis))))};
+}
+
 // Where a step leads along one axis, and through which tap. Returns whether that place exists.
 inline bool follow(const Geometry &g, int axis, index_t own, int step, index_t &place, int &tap)
 {
@@ -92,12 +107,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
     [[maybe_unused]] index_t marks[WIDTH];
     [[maybe_unused]] bool first = true;
     constexpr int UNROLL = UNROLLED;
+    const Range outer = steps_from(g, 0, own[0]), middle = steps_from(g, 1, own[1]),
+                inner = steps_from(g, 2, own[2]);
 #pragma unroll UNROLL
-    for (int i = 0; i < steps(0); i++)
+    for (int i = outer.first; i < outer.end; i++)
 #pragma unroll UNROLL
-        for (int j = 0; j < steps(1); j++)
+        for (int j = middle.first; j < middle.end; j++)
 #pragma unroll UNROLL
-            for (int k = 0; k < steps(2); k++) {
+            for (int k = inner.first; k < inner.end; k++) {
                 index_t place[3] = {}, source = at[SOURCE], mark = at[MARK], position = 0;
                 int step[3] = {i, j, k}, tap = 0;
                 bool exists = true;

@@ -82,6 +82,19 @@ def applying(
     return reduction_plan(reducer, target)
 
 
+def locating(reducer: Reducer, op: str, positions: Operand, emitted: str) -> Reducer:
+    """The reducer, made to find a "min" or "max" and the lowest of the `positions` that has it."""
+    x = reducer.inputs[0].tensor
+    walked = [axis for axis in x.order if axis in reducer.reduced and x.shape[axis] > 1]
+    return replace(
+        reducer,
+        template=_HERE / "extreme.cu",
+        words=4,
+        inputs=[*reducer.inputs, positions],
+        defines=_EXTREMES[op] | {"EMITTED": emitted, "IN_ORDER": int(walked == sorted(walked))},
+    )
+
+
 def locate(
     problem: Problem[Any], target: Target, axes: Sequence[int], op: str, *names: str
 ) -> Plan:
@@ -90,15 +103,8 @@ def locate(
     spread = Tensor.dense([size if a in axes else 1 for a, size in enumerate(x.shape)], "int64")
     reducer = _reducer(problem, f"arg{op}", axes, accumulator(x.dtype), *names)
     emitted = " ".join(f"results.{name} = {name};" for name in names)
-    walked = [axis for axis in x.order if axis in axes and x.shape[axis] > 1]
-    reducer = replace(
-        reducer,
-        template=_HERE / "extreme.cu",
-        words=4,
-        inputs=[*reducer.inputs, Operand("position", spread, POSITION)],
-        defines=_EXTREMES[op] | {"EMITTED": emitted, "IN_ORDER": int(walked == sorted(walked))},
-    )
-    return reduction_plan(reducer, target)
+    positions = Operand("position", spread, POSITION)
+    return reduction_plan(locating(reducer, op, positions, emitted), target)
 
 
 def fold(problem: Problem[Any], target: Target, axes: Sequence[int], op: str) -> Plan:
