@@ -5,6 +5,7 @@ from math import ceil, floor
 
 import numpy as np
 import pytest
+from against_reference import SCALINGS, check, method
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
@@ -227,3 +228,36 @@ def test_bad_input_writes_nothing(dnn, method, arguments, options, error, messag
     with pytest.raises(error, match=f"^{method}: .*{message}"):
         getattr(dnn, method)(*arguments, out=out, **options)
     assert_equal(out, 7)
+
+
+LONG_RUNS = [
+    ("pad_backward", (2, 4, 90, 107), [(40, 45), (100, -2)], {"mode": "edge"}),
+    ("pad_backward", (1, 8, 201, 30), [(100, 100), (12, 13)], {"mode": "edge"}),
+    ("pad_backward", (5000, 4), [(0, 4999), 0], {"mode": "wrap"}),
+    ("pad_backward", (2, 3, 50, 301), [(-1, 47), (150, 146)], {"mode": "reflect"}),
+    ("resize_backward", (1, 3, 100, 120), (1, 3, 1, 1), {"mode": "linear"}),
+    ("resize_backward", (2, 8, 3, 700), (2, 8, 7, 3), {"mode": "linear"}),
+    ("resize_backward", (2, 2, 150, 9), (2, 2, 2, 4), {}),
+    ("resize_backward", (2, 4, 1, 2), (2, 4, 20, 24), {"mode": "linear"}),
+]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("turn", range(2))
+@pytest.mark.parametrize("number", range(len(LONG_RUNS)))
+def test_gradients_with_long_runs_of_readers(gpu, number, turn):
+    name, shape, argument, options = LONG_RUNS[number]
+    dtype, *views = LAYOUTS[(number + turn) % 4]
+    how = {"views": views, "scaling": SCALINGS[(number + 3 * turn) % 4]}
+    call, dy = method(name, argument, **options), normal(shape, dtype)
+    terms = call(REFERENCE, abs(wide(dy)))
+    check(call, gpu, dy, terms=terms / (64 if dy.itemsize == 2 else 1), **how)
+    assert gpu.last_plan.algorithm == "remap, by axis"
+
+
+@pytest.mark.parametrize("mode", ["edge", "wrap"])
+def test_long_runs_of_integers_wrap_around(dnn, mode):
+    dy = small_integers((3, 403), np.int8, most=100)
+    places, expected = np.pad(np.arange(3), 200, mode), np.zeros((3, 3), np.int8)
+    np.add.at(expected.T, places, dy.T)
+    assert_equal(dnn.pad_backward(dy, [200], mode=mode), expected)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pycudnn.ops.base import Array, Operations
-from pycudnn.ops.remap import kernel, problem, reference, resize
+from pycudnn.ops.remap import by_axis, kernel, problem, reference, resize
 from pycudnn.ops.remap.problem import PadMode, PadWidths
 from pycudnn.ops.remap.resize import Coordinates, Region, ResizeMode, Rounding, Scale
 from pycudnn.problems.numbers import element, halves
@@ -22,7 +22,7 @@ PAD_BACKWARD = Operation(
     "pad_backward",
     ("dy",),
     problem.check_pad_backward,
-    {"kernel": kernel.backward, "reference": reference.backward},
+    {"kernel": by_axis.backward, "reference": reference.backward},
 )
 TILE = replace(PAD, name="tile", check=problem.check_tile)
 RESIZE = replace(PAD, name="resize", check=resize.check_forward, floating=True)

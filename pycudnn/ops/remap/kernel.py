@@ -18,7 +18,12 @@ from pycudnn.problems.tensor import ceil_div
 _ELEMENTS_IN_FLIGHT = 8
 
 
-def _plan(problem: Problem[Remap], target: Target, backward: bool) -> Plan:
+def sum_dtype(dtype: str) -> str:
+    """Only unsigned sums are sure to wrap around in C++."""
+    return accumulator(dtype) if dtype in FLOATS else "uint64"
+
+
+def _plan(problem: Problem[Remap], target: Target, backward: bool, in_shares: bool = False) -> Plan:
     remap, name, out = problem.params, "dy" if backward else "x", problem.output
     given = problem[name]
     if not remap.maps:
@@ -29,11 +34,12 @@ def _plan(problem: Problem[Remap], target: Target, backward: bool) -> Plan:
     mapped = [m.axis for m in maps]
     held = replace(given, shape=tuple(1 if a in mapped else n for a, n in enumerate(given.shape)))
     indices = [index_along("index", axis, out.shape) for axis in mapped]
+    indices += [index_along("share", out.rank - 1, out.shape)] * in_shares
     operands = [Operand("given", held, name), *indices, output_of(problem)]
     axes = source.fastest_first(out.shape, operands, out.order)
-    steps, along = axes[0][1], axes[0][1][1] != 0
+    steps, along = axes[0][1], axes[0][1][1] != 0 or (in_shares and axes[0][1][-2] != 0)
     # A pack must be aligned wherever a map takes it. In a gradient, it cannot run along one.
-    jumps = [(2, (given.strides[axis],) + (0,) * (len(maps) + 1)) for axis in mapped]
+    jumps = [(2, (given.strides[axis],) + (0,) * (len(indices) + 1)) for axis in mapped]
     probed = [(1, steps) if along and backward else axes[0], *axes[1:], *jumps]
     packing, axes, packs, geometry = source.in_packs(operands, axes, len(operands) - 1, probed)
     if backward:
@@ -43,14 +49,14 @@ def _plan(problem: Problem[Remap], target: Target, backward: bool) -> Plan:
     else:
         unroll = max(_ELEMENTS_IN_FLIGHT // packing.width, 1 if along else 2)
 
-    # Only unsigned sums are sure to wrap around in C++.
-    value = accumulator(out.dtype) if out.dtype in FLOATS or not backward else "uint64"
+    value = sum_dtype(out.dtype) if backward else accumulator(out.dtype)
     periodic = remap.kind in ("wrap", "reflect")
     reach = max(out.size, given.span, *(m.start + m.inside.stop for m in maps if periodic))
     defines = {
         "KIND": remap.kind.upper(),
         "FILLS": int(remap.fills and not backward),
         "BACKWARD": int(backward),
+        "IN_SHARES": int(in_shares),
         "MAPPED": len(maps),
         "ALONG": int(along),
         "RANK": len(axes),
@@ -65,7 +71,7 @@ def _plan(problem: Problem[Remap], target: Target, backward: bool) -> Plan:
         + "_backward" * backward,
         [Path(__file__).parent / "remap.cu"],
         operands,
-        geometry,
+        geometry + [out.shape[-1]] * in_shares,
         ceil_div(packs, THREADS * unroll),
         value=value,
         positions=reach,
@@ -80,5 +86,6 @@ def forward(problem: Problem[Remap], target: Target) -> Plan:
     return _plan(problem, target, False) if problem.inputs["x"] else fill.full(problem, target)
 
 
-def backward(problem: Problem[Remap], target: Target) -> Plan:
-    return _plan(problem, target, True)
+def gradient(problem: Problem[Remap], target: Target, in_shares: bool = False) -> Plan:
+    """One launch. `in_shares` deals each element's readers out along the result's last axis."""
+    return _plan(problem, target, True, in_shares)

@@ -2,7 +2,8 @@
 //
 // The operands are the input with its mapped axes held at 0, the index on each mapped axis, and the
 // result. Defined by kernel.py: KIND; FILLS; BACKWARD; MAPPED, how many axes are; ALONG, whether a
-// pack runs along the first of them; RANK; and UNROLL.
+// pack runs along the first of them; RANK; UNROLL; and IN_SHARES, with which a gradient along one
+// axis deals the readers out to several threads. The operand before the result then numbers those.
 
 enum Kind { EDGE, REFLECT, WRAP, NEAREST, LINEAR };
 
@@ -51,6 +52,9 @@ struct Geometry {
     int64 steps[OPERANDS];
     int64 packs;
     Axis axes[MAPPED];
+#if IN_SHARES
+    int64 shares;
+#endif
 };
 
 constexpr int OUT = OPERANDS - 1;
@@ -150,11 +154,11 @@ inline Readers readers_of(const Axis &axis, int index)
 }
 
 template <int AXIS>
-void add_readers(Pack<value_t> &sum, const out_t *dy, const Geometry &g, const int (&own)[MAPPED],
+void add_readers(Pack<value_t> &sum, const given_t *dy, const Geometry &g, const int (&own)[MAPPED],
                  const Readers (&readers)[MAPPED], index_t offset, value_t weight)
 {
     if constexpr (AXIS < 0) {
-        Pack<out_t> read = load<given_access>(dy, offset, g.steps[0], WIDTH);
+        Pack<given_t> read = load<given_access>(dy, offset, g.steps[0], WIDTH);
 #pragma unroll
         for (int lane = 0; lane < WIDTH; lane++)
             sum.lanes[lane] += weight * value_t(widen(read.lanes[lane]));
@@ -178,12 +182,17 @@ void add_readers(Pack<value_t> &sum, const out_t *dy, const Geometry &g, const i
 }
 
 inline Pack<value_t> result_at(const Call &call, const Geometry &g, const int (&own)[MAPPED],
-                               index_t offset)
+                               index_t offset, [[maybe_unused]] int64 share = 0)
 {
     Readers readers[MAPPED];
 #pragma unroll
     for (int axis = 0; axis < MAPPED; axis++)
         readers[axis] = readers_of(g.axes[axis], own[axis]);
+#if IN_SHARES
+    for (int64 &start : readers[0].start)
+        start += share * readers[0].step;
+    readers[0].step *= g.shares;
+#endif
     Pack<value_t> sum = {};
     add_readers<MAPPED - 1>(sum, call.given, g, own, readers, offset, 1);
     return sum;
@@ -207,7 +216,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 #pragma unroll
         for (int axis = 0; axis < MAPPED; axis++)
             places[axis] = offsets[1 + axis];
+#if IN_SHARES
+        results[u] = result_at(call, g, places, offsets[0], offsets[OUT - 1]);
+#else
         results[u] = result_at(call, g, places, offsets[0]);
+#endif
         targets[u] = offsets[OUT];
     }
 #pragma unroll
