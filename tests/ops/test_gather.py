@@ -143,6 +143,24 @@ def test_concatenate_is_numpys(dnn, side, axis):
     assert_equal(y, np.concatenate(arrays, axis))
 
 
+@pytest.mark.parametrize(("dtype", "axis"), [("int64", 0), ("float16", 1), ("bool", 2)])
+def test_concatenate_hundreds_in_any_layouts(dnn, dtype, axis):
+    shapes = np.tile([2, 3, 5], (230, 1))
+    shapes[:, axis] = np.arange(230) % 7
+    shapes[100, axis] = 250
+    arrays = [small_integers(s.tolist(), dtype, n, 99) for n, s in enumerate(shapes)]
+    if dtype == "int64":
+        arrays = [array + 2**62 for array in arrays]
+    views = ["first", "last", "flipped", "offset", "sliced"]
+    given = [viewed(a, views[n % 5], dnn) if a.size else a for n, a in enumerate(arrays)]
+    assert_equal(dnn.concatenate(given, axis), np.concatenate(arrays, axis))
+
+
+def test_concatenate_a_large_array_among_small_ones(dnn):
+    arrays = [normal((2**18 + 1 if n == 2 else n + 1, 2)) for n in range(7)]
+    assert_equal(dnn.concatenate(arrays), np.concatenate(arrays))
+
+
 def test_concatenate_many_into_a_strided_out(dnn):
     out = viewed(np.ones(60, "f4"), "flipped", dnn)
     dnn.concatenate([np.float32([n, n]) for n in range(30)], out=out, alpha=2, beta=1)

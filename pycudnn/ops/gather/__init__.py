@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from pycudnn.ops.base import Array, Operations
-from pycudnn.ops.gather import kernel, problem, reference
+from pycudnn.ops.gather import concatenation, kernel, problem, reference
 from pycudnn.problems.options import Ints
 from pycudnn.runner.operation import Operation
 
@@ -34,7 +34,7 @@ def _concatenation(count: int) -> Operation:
         "concatenate",
         tuple(f"arrays[{place}]" for place in range(count)),
         problem.check_concatenate,
-        {"kernel": kernel.concatenate, "reference": reference.concatenate},
+        {"kernel": concatenation.plan, "reference": reference.concatenate},
         floating=False,
     )
 

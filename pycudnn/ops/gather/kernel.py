@@ -1,17 +1,14 @@
-"""Gathers and their gradients, and concatenation."""
+"""Gathers and their gradients."""
 
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 
 from pycudnn.engines import Answer, Plan, Rewrite, Target
-from pycudnn.engines.kernel import copy, source
+from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.copy import fill_plan
 from pycudnn.engines.kernel.source import THREADS, Operand, kernel_plan, named, offset_calculator
-from pycudnn.engines.plan import Offset
-from pycudnn.engines.steps import Steps, in_turn
-from pycudnn.ops.gather.problem import Concatenation, Gather, marker
-from pycudnn.problems.copy import copy_problem
+from pycudnn.engines.steps import in_turn
+from pycudnn.ops.gather.problem import Gather, marker
 from pycudnn.problems.dtypes import FLOATS, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ceil_div
@@ -77,15 +74,3 @@ def backward(problem: Problem[Gather], target: Target) -> Answer:
     )
     algorithm = "scatter, in order" if ordered else "scatter"
     return in_turn([fill_plan(target, "x", dx, 0), adding], algorithm)
-
-
-def concatenate(problem: Problem[Concatenation], target: Target) -> Plan:
-    """A copy of each array into its part of the result."""
-    steps, start, axis = Steps(), 0, problem.params.axis
-    for name, array in problem.inputs.items():
-        if array:
-            part, offset = problem.output.window([0] * axis + [start], array.shape)
-            step = replace(copy_problem(array, part), scaling=problem.scaling)
-            steps.add(copy.plan(step, target), x=name, out=Offset("out", offset))
-            start += array.shape[axis]
-    return steps.plan("concatenate")
