@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from against_reference import check, method
 from support import (
     FLOATS,
     REFERENCE,
@@ -242,3 +243,17 @@ def test_bad_shapes(dnn):
         dnn.affine_grid(np.ones((1, 2, 3)), (1, 3, 4, 5))
     with pytest.raises(ValueError, match=r"dgrid is \(2, 3, 4, 5\)"):
         dnn.affine_grid_backward(x)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "dtype", "view", "scaling"),
+    [
+        ((1, 20, 24, 21, 3), "f4", "first", (1, 0)),
+        ((3, 90, 101, 2), "f8", "last", (-2, 0.25)),
+        ((70, 1, 5, 2), "f2", "first", (1, 0)),
+    ],
+)
+def test_threads_share_the_points_of_an_affine_gradient(gpu, shape, dtype, view, scaling):
+    call, dgrid = method("affine_grid_backward", align_corners=dtype == "f8"), normal(shape, dtype)
+    check(call, gpu, dgrid, views=(view,), scaling=scaling, terms=np.prod(shape[1:-1]) ** 0.5)

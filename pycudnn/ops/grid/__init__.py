@@ -24,7 +24,7 @@ AFFINE_GRID_BACKWARD = Operation(
     "affine_grid_backward",
     ("dgrid",),
     check_affine_backward,
-    kernel_first(kernel.plan_affine, classic.plan_affine, reference.plan_affine_backward),
+    kernel_first(kernel.plan_affine_backward, classic.plan_affine, reference.plan_affine_backward),
 )
 GRID_SAMPLE = Operation(
     "grid_sample",

@@ -1,5 +1,4 @@
-// An affine grid, with a thread for each point, or its gradient, with a block for each element of
-// dtheta. Defined by kernel.py: BACKWARD. A grid of two axes comes with a third of size 1.
+// An affine grid, with a thread for each point. A grid of two axes comes with a third of size 1.
 
 struct Geometry {
     int64 batch, rank, align_corners;
@@ -26,40 +25,18 @@ inline int64 locate(const Geometry &g, int64 n, int64 point, value_t (&base)[4])
 extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, const Geometry g)
 {
     const int64 points = g.sizes[0] * g.sizes[1] * g.sizes[2];
-    value_t base[4], sum = 0;
-    auto write = [&](int64 offset) {
-        value_t values[1] = {scaled(sum, call)};
-        store<VECTOR>(BACKWARD ? call.theta : call.grid, offset, 0, 1, values, call);
-    };
-#if BACKWARD
-    const int64 row = blockIdx.x / (g.rank + 1), n = row / g.rank, i = row % g.rank;
-    const int j = blockIdx.x % (g.rank + 1);
-    for (int64 point = threadIdx.x; point < points; point += THREADS) {
-        int64 offset = locate(g, n, point, base);
-        sum += widen(call.grid[offset + i * g.per_coordinate]) * base[j];
-    }
-    __shared__ value_t sums[THREADS];
-    for (int half = THREADS / 2; half; half /= 2) {
-        if (threadIdx.x >= half && threadIdx.x < 2 * half)
-            sums[threadIdx.x] = sum;
-        __syncthreads();
-        if (threadIdx.x < half)
-            sum += sums[threadIdx.x + half];
-    }
-    if (threadIdx.x == 0)
-        write(n * g.theta[0] + i * g.theta[1] + j * g.theta[2]);
-#else
+    value_t base[4];
     const int64 thread = int64(blockIdx.x) * THREADS + threadIdx.x, n = thread / points;
     if (n >= g.batch)
         return;
     const int64 offset = locate(g, n, thread % points, base);
     for (int i = 0; i < g.rank; i++) {
-        sum = 0;
+        value_t sum = 0;
 #pragma unroll
         for (int j = 0; j < 4; j++)
             if (j <= g.rank)
                 sum += widen(call.theta[n * g.theta[0] + i * g.theta[1] + j * g.theta[2]]) * base[j];
-        write(offset + i * g.per_coordinate);
+        value_t values[1] = {scaled(sum, call)};
+        store<VECTOR>(call.grid, offset + i * g.per_coordinate, 0, 1, values, call);
     }
-#endif
 }

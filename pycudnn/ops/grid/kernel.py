@@ -1,12 +1,15 @@
 """Affine grids, grid sampling, and their gradients."""
 
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any, get_args
 
 from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
 from pycudnn.engines.kernel.copy import fill_plan
-from pycudnn.engines.kernel.source import THREADS, kernel_plan, named
+from pycudnn.engines.kernel.reduction import Reducer, reduction_plan
+from pycudnn.engines.kernel.source import THREADS, Operand, index_along, kernel_plan, named
+from pycudnn.engines.plan import Offset, renamed
 from pycudnn.engines.steps import in_turn
 from pycudnn.ops.grid.problem import CUBIC, TAPS, SamplePadding, Sampling
 from pycudnn.problems.dtypes import accumulator
@@ -32,7 +35,7 @@ def _plan(
     operands = named(problem, *problem.tensors)
     return kernel_plan(
         target,
-        name + "_backward" * bool(defines["BACKWARD"]),
+        name + "_backward" * bool(defines.get("BACKWARD")),
         [Path(__file__).parent / f"{name}.cu"],
         [],
         geometry,
@@ -45,13 +48,44 @@ def _plan(
 
 
 def plan_affine(problem: Problem[bool], target: Target) -> Plan:
-    theta, grid, backward = problem["theta"], problem["grid"], "theta" in problem.outputs
+    theta, grid = problem["theta"], problem["grid"]
     batch, *sizes, rank = grid.shape
     per_sample, *along, per_coordinate = grid.strides
     geometry = [batch, rank, problem.params, *[*sizes[::-1], 1][:3], *[*along[::-1], 0][:3]]
     geometry += [per_sample, per_coordinate, *theta.strides]
-    blocks = theta.size if backward else ceil_div(batch * prod(sizes), THREADS)
-    return _plan(problem, target, "affine_grid", geometry, (blocks, 1), BACKWARD=int(backward))
+    blocks = ceil_div(batch * prod(sizes), THREADS)
+    return _plan(problem, target, "affine_grid", geometry, (blocks, 1))
+
+
+def plan_affine_backward(problem: Problem[bool], target: Target) -> Plan:
+    """A reduction over the points, with a result for each column of dtheta."""
+    theta, grid = problem["theta"], problem["grid"]
+    batch, *sizes, rank = grid.shape
+    inputs, base, constants = named(problem, "grid"), [], dict[str, float]()
+    for j, size in enumerate(reversed(sizes)):
+        inputs.append(index_along(f"index{j}", rank - j, grid.shape))
+        base.append(f"coordinate(index{j}, call.last{j}, call.scale{j})")
+        constants |= {f"last{j}": size - 1, f"scale{j}": 1 / max(size - problem.params, 1)}
+    results, starts = [], {}
+    for j in range(rank + 1):
+        column, offset = theta.window((0, 0, j), (batch, rank, 1))
+        results.append(Operand(f"column{j}", column.reshaped((batch, *[1] * rank, rank))))
+        starts[f"column{j}"] = Offset("theta", offset)
+    emitted = " ".join(f"results.column{j} = sums[{j}];" for j in range(rank + 1))
+    reducer = Reducer(
+        "affine_grid_backward",
+        accumulator(grid.dtype),
+        inputs,
+        range(1, rank + 1),
+        results,
+        scaling=problem.scaling,
+        defines={"COLUMNS": rank + 1, "BASE": ", ".join([*base, "1"]), "EMITTED": emitted},
+        template=Path(__file__).parent / "affine_gradient.cu",
+        words=rank + 1,
+        scalars=[*constants],
+    )
+    plan = renamed(reduction_plan(reducer, target), **starts, **constants)
+    return replace(plan, algorithm="affine_grid")
 
 
 def _too_long(x: Tensor) -> Refusal | None:
