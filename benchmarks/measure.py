@@ -73,16 +73,21 @@ def our_graph(dnn: pycudnn.Cudnn, work: Work, calls: int = CALLS_PER_GRAPH) -> W
     return graph.launch
 
 
-def their_graph(work: Work, calls: int = CALLS_PER_GRAPH) -> Work:
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+def their_graph(
+    work: Work, calls: int = CALLS_PER_GRAPH, stream: torch.cuda.Stream | None = None
+) -> Work:
+    graph = torch.cuda.CUDAGraph()
+    stream = torch.cuda.Stream() if stream is None else stream
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         work()
         stream.synchronize()
         graph.capture_begin()
-        for _ in range(calls):
-            work()
-        graph.capture_end()
+        try:
+            for _ in range(calls):
+                work()
+        finally:  # A stream that is left capturing would spoil every later call.
+            graph.capture_end()
     return graph.replay
 
 
