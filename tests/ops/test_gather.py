@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import (
     BFLOAT16,
+    REFERENCE,
     assert_equal,
     assert_within,
     host,
@@ -141,6 +142,21 @@ def test_concatenate_is_numpys(dnn, side, axis):
     y = dnn.concatenate(given, axis)
     assert isinstance(y, DeviceBuffer) == (side == "device")
     assert_equal(y, np.concatenate(arrays, axis))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("shape", "axis"), [((7,), 0), ((3, 5, 4), 1)])
+def test_an_ordered_sum_of_many_repeats_is_shared(shape, axis):
+    indices = some_indices((3001,), shape[axis] + 1)
+    dy = normal((*shape[:axis], 3001, *shape[axis + 1 :]))
+    with Cudnn(deterministic=True) as dnn:
+        first, second = (dnn.gather_backward(dy, indices, shape, axis) for _ in range(2))
+        assert dnn.last_plan.temporaries > 10 * first.nbytes
+    expected, terms = (
+        REFERENCE.gather_backward(each, indices, shape, axis) for each in (wide(dy), abs(wide(dy)))
+    )
+    assert_within(first, expected, terms)
+    assert_equal(first, second)
 
 
 @pytest.mark.parametrize(("dtype", "axis"), [("int64", 0), ("float16", 1), ("bool", 2)])

@@ -67,29 +67,43 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 
 #else
 
-// Adds dy into a dx of value_t. A thread takes one place of `offsets`, and every place of `turns` in
+// Adds dy into a dx of value_t. A thread takes one place of `offsets`, and the places of `turns` in
 // turn. When those are the indexed axes, no two threads meet, so the order of each sum is fixed.
-// Also defined: TURNS_RANK.
+// The turns may be dealt out to several copies of dx, which are summed later.
+// Also defined: TURNS_RANK, and UNROLL, the turns that a thread has in flight.
 
 struct Geometry {
     OffsetCalculator<RANK> offsets;
     OffsetCalculator<TURNS_RANK> turns;
-    int64 threads, turn_count;
+    Divisor threads; // For each copy.
+    int64 turn_count, copies, copy_stride;
     Table table;
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, const Geometry g)
 {
     index_t thread = index_t(blockIdx.x) * THREADS + threadIdx.x, start[OPERANDS] = {};
-    if (thread >= index_t(g.threads))
+    const index_t copy = g.threads.divide(thread), copies = g.copies, turns = g.turn_count;
+    if (copy >= copies)
         return;
-    g.offsets.add_offsets(thread, start);
-    for (index_t turn = 0; turn < index_t(g.turn_count); turn++) {
-        index_t at[OPERANDS] = {start[TABLE], start[INDICES], start[GATHERED]};
-        g.turns.add_offsets(turn, at);
-        value_t term = widen(call.y[at[GATHERED]]);
-        if (g.table.move(at[TABLE], call.indices[at[INDICES]]))
-            atomicAdd((value_t *)call.x + at[TABLE], term);
+    g.offsets.add_offsets(thread - copy * index_t(g.threads.value), start);
+    start[TABLE] += copy * index_t(g.copy_stride);
+    for (index_t first = copy; first < turns; first += copies * UNROLL) {
+        index_t targets[UNROLL];
+        indices_t indices[UNROLL];
+        y_t terms[UNROLL];
+#pragma unroll
+        for (int u = 0; u < UNROLL; u++) {
+            index_t at[OPERANDS] = {start[TABLE], start[INDICES], start[GATHERED]};
+            g.turns.add_offsets(min(first + u * copies, turns - 1), at);
+            targets[u] = at[TABLE];
+            indices[u] = call.indices[at[INDICES]];
+            terms[u] = call.y[at[GATHERED]];
+        }
+#pragma unroll
+        for (int u = 0; u < UNROLL; u++)
+            if (g.table.move(targets[u], indices[u]) && first + u * copies < turns)
+                atomicAdd((value_t *)call.x + targets[u], value_t(widen(terms[u])));
     }
 }
 

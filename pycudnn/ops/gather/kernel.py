@@ -1,19 +1,25 @@
 """Gathers and their gradients."""
 
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
 from pycudnn.engines import Answer, Plan, Rewrite, Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.copy import fill_plan
+from pycudnn.engines.kernel.reduction import SUM, Reducer, reduction_plan, resident_threads
 from pycudnn.engines.kernel.source import THREADS, Operand, kernel_plan, named, offset_calculator
-from pycudnn.engines.steps import in_turn
+from pycudnn.engines.steps import Steps, in_turn
 from pycudnn.ops.gather.problem import Gather, marker
 from pycudnn.problems.dtypes import FLOATS, accumulator
 from pycudnn.problems.problem import Problem
-from pycudnn.problems.tensor import ceil_div
+from pycudnn.problems.tensor import Tensor, ceil_div
 
 _TEMPLATES = [Path(__file__).parent / "gather.cu"]
+_TURNS_IN_FLIGHT = 16
+_FEW_TURNS = 512
+"""A thread takes this many in about the time that copies of dx would cost."""
+_COPIES_BYTES = 2**27
 
 
 def _operands(problem: Problem[Gather]) -> list[Operand]:
@@ -45,6 +51,14 @@ def forward(problem: Problem[Gather], target: Target) -> Plan:
     )
 
 
+def _copies(dx: Tensor, threads: int, turns: int, target: Target) -> int:
+    """Among how many copies of dx the turns of an ordered sum are shared."""
+    if turns <= _FEW_TURNS:
+        return 1
+    room = min(_COPIES_BYTES, target.settings.workspace_limit) // dx.nbytes
+    return max(min(room, resident_threads(target) // threads, turns // (4 * _TURNS_IN_FLIGHT)), 1)
+
+
 def backward(problem: Problem[Gather], target: Target) -> Answer:
     dy, dx, gather = problem["y"], problem["x"], problem.params
     # Atomics take no narrow types, and integers only without a sign.
@@ -61,16 +75,29 @@ def backward(problem: Problem[Gather], target: Target) -> Answer:
     )
     threads, turn_count = (prod(size for size, _ in each) for each in (axes, turns))
     table = dx.shape[gather.axis], dx.strides[gather.axis]
+    copies = _copies(dx, threads, turn_count, target)
+    geometry = [*offset_calculator(axes), *offset_calculator(turns), *source.divisor(threads)]
+    unroll = _TURNS_IN_FLIGHT if ordered else 1
     adding = kernel_plan(
         target,
         "gather_backward",
         _TEMPLATES,
         operands,
-        [*offset_calculator(axes), *offset_calculator(turns), threads, turn_count, *table],
-        ceil_div(threads, THREADS),
+        [*geometry, turn_count, copies, dx.size, *table],
+        ceil_div(threads * copies, THREADS),
         value=value,
-        positions=max(dy.size, dx.span),
-        defines={"BACKWARD": 1, "RANK": len(axes), "TURNS_RANK": len(turns)},
+        positions=max(dy.size, dx.span * copies),
+        defines={"BACKWARD": 1, "RANK": len(axes), "TURNS_RANK": len(turns), "UNROLL": unroll},
     )
     algorithm = "scatter, in order" if ordered else "scatter"
-    return in_turn([fill_plan(target, "x", dx, 0), adding], algorithm)
+    if copies == 1:
+        return in_turn([fill_plan(target, "x", dx, 0), adding], algorithm)
+    held, steps = Tensor.dense((copies, dx.size), dx.dtype), Steps()
+    place, flat = steps.temporary(held.nbytes), replace(dx, shape=(dx.size,), strides=(1,))
+    total = Reducer(
+        "sum_copies", value, [Operand("x", held, "copies")], [0], [Operand("out", flat, "x")]
+    )
+    steps.add(fill_plan(target, "x", held, 0), x=place)
+    steps.add(adding, x=place)
+    steps.add(reduction_plan(replace(total, defines=SUM), target), copies=place)
+    return steps.plan(algorithm)
