@@ -38,6 +38,7 @@ def test_gradient_by_finite_differences(cpu, size):
         ((2, 9, 5, 7), 4, FLOATS[1], "last", 1, 1),
         ((70000, 3), 16, FLOATS[2], "first", 0.5, -2),
         ((2, 33, 2, 3, 4), 2, FLOATS[2], "flipped", 1, 0),
+        ((2, 35, 3, 2), 12, FLOATS[0], "first", -2, 0.25),
         ((3, 17, 4), 7, FLOATS[3], "sliced", 3, 0),
     ],
 )

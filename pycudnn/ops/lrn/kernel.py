@@ -15,6 +15,8 @@ from pycudnn.engines.kernel.source import (
     offset_calculator,
     output_of,
 )
+from pycudnn.engines.plan import UNSCALED
+from pycudnn.engines.steps import Steps
 from pycudnn.ops.lrn.problem import SCALARS, Lrn
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.problem import Problem
@@ -22,9 +24,13 @@ from pycudnn.problems.tensor import Tensor, ceil_div
 
 _RUN = 16
 """The channels that one thread takes, so that the cache still holds what its windows share."""
+_NARROW = 7
+"""The widest window whose gradient, in one launch, sums a window again for each of its channels."""
 
 
-def plan(problem: Problem[Lrn], target: Target) -> Plan:
+def _launch(
+    problem: Problem[Lrn], target: Target, ratios: bool = False, given_ratios: bool = False
+) -> Plan:
     lrn, out, backward = problem.params, problem.output, "dy" in problem.inputs
     channels = out.shape[1]
     numbering = Operand(
@@ -53,5 +59,21 @@ def plan(problem: Problem[Lrn], target: Target) -> Plan:
         positions=out.size,
         scaling=problem.scaling,
         scalars=SCALARS,
-        defines={"RANK": len(axes), "BACKWARD": int(backward)},
+        defines={
+            "RANK": len(axes),
+            "BACKWARD": int(backward),
+            "RATIOS": int(ratios),
+            "GIVEN_RATIOS": int(given_ratios),
+        },
     )
+
+
+def plan(problem: Problem[Lrn], target: Target) -> Plan:
+    out, steps = problem.output, Steps()
+    if "dy" not in problem.inputs or min(problem.params.size, out.shape[1]) <= _NARROW:
+        return _launch(problem, target)
+    ratios = out.packed(accumulator(out.dtype))
+    first, place = problem.with_tensors({"out": ratios}).plain(), steps.temporary(ratios.nbytes)
+    steps.add(_launch(first, target, ratios=True), out=place, **UNSCALED)
+    steps.add(_launch(problem.with_tensors({"y": ratios}), target, given_ratios=True), y=place)
+    return steps.plan("lrn")

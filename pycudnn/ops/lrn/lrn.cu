@@ -2,7 +2,8 @@
 // a single channel where the channels lie along memory. WIDTH is 1.
 //
 // The operands are x, (y and dy,) the channel's number and the result. Defined by kernel.py: RANK
-// and BACKWARD.
+// and BACKWARD. With a wide window the gradient takes two launches. One, with RATIOS, writes
+// dy * y / base. The other, with GIVEN_RATIOS, reads that as its y.
 
 struct Geometry {
     OffsetCalculator<RANK> offsets;
@@ -37,12 +38,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 
     index_t stop = start + min(index_t(g.run) - 1, last - start);
     for (index_t channel = start; channel <= stop; channel++) {
-        value_t factor = exp2(-power * log2(base(channel)));
-#if BACKWARD
+        [[maybe_unused]] value_t factor = exp2(-power * log2(base(channel)));
+#if RATIOS
+        value_t result = READ(dy, channel) * READ(y, channel) / base(channel);
+#elif BACKWARD
         value_t shared = 0;
         index_t end = channel + min(before, last - channel);
         for (index_t other = channel - min(after, channel); other <= end; other++)
-            shared += READ(dy, other) * READ(y, other) / base(other);
+            shared += GIVEN_RATIOS ? READ(y, other) : READ(dy, other) * READ(y, other) / base(other);
         value_t result = READ(dy, channel) * factor - 2 * power * weight * READ(x, channel) * shared;
 #else
         value_t result = READ(x, channel) * factor;
