@@ -23,7 +23,7 @@ _MANY_READERS = 128
 _LONG_RUN = 32
 """The most readers on one axis that a thread sums alone."""
 _LEAST_SHARE = 8
-_SPARSE = 16
+_SPARSE = 5
 """Where dx is this many times dy, the search for readers takes longer than the stores."""
 _WARP = 32
 
