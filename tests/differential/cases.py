@@ -294,7 +294,8 @@ def reduction(d):
 
 def pooling(d):
     rank = d.pick(2, 2, 1, 3)
-    window, dilation = d.each(rank, 1, 5), d.each(rank, 1, d.pick(1, 1, 2))
+    taps = d.pick((1, 5), (1, 5), [(64, 300), (6, 20), (3, 7)][rank - 1])
+    window, dilation = d.each(rank, *taps), d.each(rank, 1, d.pick(1, 1, 2))
     size = [(t - 1) * gap + n for t, gap, n in zip(window, dilation, d.each(rank, 1, 40 // rank))]
     mode = d.pick("max", "avg", "min")
     padding = tuple(d.between(0, t // 2) for t in window)
@@ -303,7 +304,13 @@ def pooling(d):
     given = f"{window}, {keywords(mode=mode, **options)}"
     if d.pick(*[False] * 5, True):
         given = f"{tuple(size)}, mode={mode!r}"
-    d.data("x", (*d.shape(2, 2, 64), *size), d.pick(*DTYPES), "masked", *VALUES)
+    d.data(
+        "x",
+        (*d.shape(2, 2, 64 if max(window) <= 5 else 16), *size),
+        d.pick(*DTYPES),
+        "masked",
+        *VALUES,
+    )
     if d.flag():
         indices = mode != "avg" and d.flag()
         return d.case(
@@ -386,12 +393,15 @@ def indexing(d):
         value = d.pick(*NUMBERS) if floating else True
         return d.case(f"dnn.full({shape}, {value}, {dtype!r})", scales=floating, engines=())
     if which == "concatenate":
-        shapes = [(*shape[:axis], n, *shape[axis + 1 :]) for n in d.each(d.between(1, 4), 0, 9)]
+        count = d.between(1, d.pick(4, 12))
+        shapes = [(*shape[:axis], n, *shape[axis + 1 :]) for n in d.each(count, 0, 9)]
         names = ", ".join(d.data(f"x{n}", each, dtype) for n, each in enumerate(shapes))
         return d.case(f"dnn.concatenate([{names}], {axis})", scales=floating, engines=())
     places = d.each(d.between(0, 2), 1, 6)
     if which == "gather_elements":
         places = tuple(d.between(1, 9 if a == axis else n) for a, n in enumerate(shape))
+    elif which == "gather" and prod(shape) <= 100 * shape[axis] and d.flag():
+        places = (d.between(500, 1500),)
     d.data("indices", places, d.pick("int64", "int32"), "indices", scale=shape[axis])
     if which == "one_hot":
         call = f"dnn.one_hot(indices, {shape[axis]}, dtype={dtype!r})"
@@ -406,12 +416,17 @@ def indexing(d):
 
 def remap(d):
     which, shape = d.pick("pad", "resize", "tile"), d.shape(elements=4100)
+    reach = 1
+    if which != "tile" and d.flag():  # Each element then has a long run of readers.
+        shape, reach = d.shape(1, 3, 16), 20
     if which == "pad":
         mode = d.pick("constant", "edge", "reflect", "wrap")
-        pairs = [(d.between(-(n // 3), 4), d.between(-(n // 3), 9)) for n in shape[-2:]]
+        pairs = [
+            (d.between(-(n // 3), 4 * reach), d.between(-(n // 3), 9 * reach)) for n in shape[-2:]
+        ]
         first, options = pairs, f"mode={mode!r}"
     elif which == "resize":
-        mode, first = d.pick("nearest", "linear"), d.each(min(len(shape), 2), 1, 12)
+        mode, first = d.pick("nearest", "linear"), d.each(min(len(shape), 2), 1, 12 * reach)
         how = d.pick(*get_args(Coordinates)), d.pick(*get_args(Rounding))
         options = keywords(mode=mode, coordinates=how[0], rounding=how[1])
     else:
@@ -434,6 +449,7 @@ def grid(d):
         d.data("theta", (batch, rank, rank + 1), dtype, "normal", "offset")
         return d.case(f"dnn.affine_grid(theta, {size}, {corners})", "terms")
     if which == "affine_grid_backward":
+        size = d.pick(size, (*size[:-1], d.between(100, 400)))
         d.data("dgrid", (batch, *size, rank), dtype)
         return d.case(f"dnn.affine_grid_backward(dgrid, {corners})", "terms")
     mode, padding = d.pick("linear", "nearest", "cubic"), d.pick("zeros", "border", "reflection")
