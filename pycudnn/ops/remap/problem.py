@@ -11,7 +11,7 @@ from pycudnn.problems.options import INT_LIMIT, Pairs, choice, integer, is_seque
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
-PadMode = Literal["constant", "edge", "reflect", "wrap"]
+PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 PadWidths = int | Sequence[int | Sequence[int]]
 Kind = Literal["edge", "reflect", "wrap", "nearest", "linear"]
 
@@ -24,6 +24,7 @@ class AxisMap(NamedTuple):
     Attributes:
         first: with `size`, the part of x that is read. Positions count from there.
         inside: the places that read x at all. The others get the call's value.
+        symmetric: a reflection repeats the edge, and so has a period of twice the size.
     """
 
     axis: int
@@ -33,8 +34,11 @@ class AxisMap(NamedTuple):
     start: int
     step: int = 1
     shift: int = 0
+    symmetric: bool = False
 
     def period(self, kind: Kind) -> int:
+        if self.symmetric:
+            return 2 * self.size
         return max(2 * self.size - 2, 1) if kind == "reflect" else self.size
 
 
@@ -81,7 +85,7 @@ def _pairs(padding: Any, rank: int) -> Pairs:
 
 def _pad(x: Shape, pairs: Pairs, mode: object) -> tuple[Shape, Remap]:
     name = choice("mode", mode, get_args(PadMode))
-    kind: Kind = "edge" if name == "constant" else name
+    kind: Kind = "edge" if name == "constant" else "reflect" if name == "symmetric" else name
     shape, maps = tuple(size + sum(pair) for size, pair in zip(x, pairs)), []
     for axis, (size, length, (before, after)) in enumerate(zip(x, shape, pairs)):
         if not before and not after:
@@ -97,7 +101,7 @@ def _pad(x: Shape, pairs: Pairs, mode: object) -> tuple[Shape, Remap]:
             maps.append(AxisMap(axis, 0, 1, range(0), 0))
             continue
         inside = range(before, before + kept) if name == "constant" else range(length)
-        found = AxisMap(axis, first, kept, inside, -before)
+        found = AxisMap(axis, first, kept, inside, -before, symmetric=name == "symmetric")
         # Whole periods make every position positive, which a Divisor needs.
         maps.append(found if kind == "edge" else found._replace(start=-before % found.period(kind)))
     return shape, Remap(kind, tuple(maps), fills=name == "constant")

@@ -14,7 +14,8 @@ def _taps(kind: Kind, axis: AxisMap) -> tuple[Array, Array]:
     position = axis.step * np.arange(axis.inside.start, axis.inside.stop) + axis.start
     if kind in ("wrap", "reflect"):
         position %= axis.period(kind)
-        position = np.where(position < axis.size, position, axis.period(kind) - position)
+        mirror = axis.period(kind) - axis.symmetric
+        position = np.where(position < axis.size, position, mirror - position)
     position = position.clip(0, (axis.size - 1) << axis.shift)
     fraction = position % 2**axis.shift / 2**axis.shift * (kind == "linear")
     return axis.first + (position >> axis.shift), fraction

@@ -19,6 +19,9 @@ struct Axis {
 
     bool inside(int place) const { return place >= int(inside_start) && place < int(inside_stop); }
 
+    // What an index and its reflection add up to. A period of twice the size repeats the edge.
+    int mirror() const { return int(period.value) - (period.value == 2 * size); }
+
     // Any place gives a tap within x, so loads need no branch.
     Tap tap(int place) const
     {
@@ -31,7 +34,7 @@ struct Axis {
             index_t position = place + index_t(start);
             index = position - period.divide(position) * index_t(period.value);
             if (KIND == REFLECT && index > last)
-                index = int(period.value) - index;
+                index = mirror() - index;
         } else {
             int64 position = step * place + start, whole = position >> int(shift);
             index = min(max(int(whole), 0), last);
@@ -131,7 +134,8 @@ inline Readers readers_of(const Axis &axis, int index)
         return {{0, 0}, 0, 1};
     if constexpr (KIND == REFLECT || KIND == WRAP) {
         uint32 period = axis.period.value, back = period - axis.start;
-        int64 mirrored = own > 0 && own < last ? (back + period - uint32(own)) % period : stop;
+        uint32 twin = axis.mirror() - own;
+        int64 mirrored = twin > last && twin < period ? (back + twin) % period : stop;
         return {{(back + uint32(own)) % period, mirrored}, stop, period};
     } else {
         // An edge is also read from everywhere beyond it.
