@@ -17,7 +17,7 @@ from pycudnn.engines import Settings
 from pycudnn.ops.base import Array
 from pycudnn.ops.copy import COPY_FROM, TO_HOST
 from pycudnn.problems import views
-from pycudnn.problems.dtypes import dtype_name, numpy_dtype, public_dtype
+from pycudnn.problems.dtypes import COMPLEX, dtype_name, numpy_dtype, public_dtype
 from pycudnn.problems.messages import warn
 from pycudnn.problems.options import Ints, flag, integer, is_sequence, shape_option
 from pycudnn.problems.tensor import Shape, Tensor
@@ -166,6 +166,33 @@ class DeviceBuffer(View):
     def broadcast_to(self, shape: Ints) -> Self:
         """A view that repeats the buffer, as in NumPy. If it does repeat, it cannot be an `out`."""
         return self._view(views.broadcast(self._tensor, shape))
+
+    @property
+    def real(self) -> Self:
+        """A view of the real parts. That of a real buffer is all of it."""
+        if self._tensor.dtype not in COMPLEX:
+            return self._view()
+        return self._view(*self._tensor.part(imaginary=False))
+
+    @property
+    def imag(self) -> Self:
+        """A view of the imaginary parts of a complex buffer.
+
+        >>> dnn.to_device([1 + 2j, 3 - 4j]).imag.to_host()
+        array([ 2., -4.])
+        """
+        if self._tensor.dtype not in COMPLEX:
+            raise TypeError(f"a buffer of {self._tensor.dtype} has no imaginary parts to view")
+        return self._view(*self._tensor.part(imaginary=True))
+
+    def view(self, dtype: Any) -> Self:
+        """A view of the same bytes as another dtype. As in NumPy, another item size changes the
+        length of the last axis, which must be contiguous.
+
+        >>> dnn.to_device([1.0, 2.0, 3.0, 4.0]).view("complex128").to_host()
+        array([1.+2.j, 3.+4.j])
+        """
+        return self._view(views.reinterpret(self._tensor, dtype_name(dtype)))
 
     def __getitem__(self, index: Any) -> Self:
         """A view by integers, slices, None and an ellipsis, as in NumPy."""

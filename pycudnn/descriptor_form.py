@@ -36,11 +36,11 @@ def _described(name: str, descriptor: Any, array: object) -> object:
     return Described(array, expect_descriptor(f"{name}_desc", descriptor))
 
 
-def _options(conv: object) -> tuple[Any, ...]:
+def _convolution(conv: object) -> ConvolutionDescriptor:
     if isinstance(conv, ConvolutionDescriptor):
-        return conv._options
+        return conv
     if conv is None:
-        return _DEFAULT._options
+        return _DEFAULT
     raise TypeError(f"conv must be a ConvolutionDescriptor, not {type(conv).__name__}")
 
 
@@ -137,13 +137,13 @@ class DescriptorForm(ActivationOperations):
             return self._run(SOFTMAX, (x, y), _softmax_options(op), 1.0, beta)
         if _short(arguments, 2, conv, accumulate):
             x, w, conv = (*arguments, conv)[:3]
-            return self._run(convolution.CONV, (x, w, None, None, None), (*_options(conv), None))
+            options = _convolution(conv)._forward_options
+            return self._run(convolution.CONV, (x, w, None, None, None), options)
         arguments, beta = _spelled_out("Forward", arguments, 7, accumulate, "x, w, conv")
         x_desc, x, w_desc, w, conv, y_desc, y = arguments
         x, w, y = _described("x", x_desc, x), _described("w", w_desc, w), _described("y", y_desc, y)
-        return self._run(
-            convolution.CONV, (x, w, None, None, y), (*_options(conv), None), 1.0, beta
-        )
+        options = _convolution(conv)._forward_options
+        return self._run(convolution.CONV, (x, w, None, None, y), options, 1.0, beta)
 
     def Backward(self, op: Layer, *arguments: Any, accumulate: bool = False) -> Array:
         """The gradient for x of `Forward(op, ...)`.
@@ -227,13 +227,14 @@ class DescriptorForm(ActivationOperations):
         op = convolution.BACKWARD_DATA if sought == "x" else convolution.BACKWARD_FILTER
         if _short(arguments, 3, conv, accumulate):
             array, dy, shape, conv = (*arguments, conv)[:4]
-            return self._run(op, (array, dy, None), (shape, *_options(conv)))
+            return self._run(op, (array, dy, None), (shape, *_convolution(conv)._options))
         short = f"{known}, dy, {sought}_shape, conv"
         arguments, beta = _spelled_out(method, arguments, 7, accumulate, short)
         desc, array, dy_desc, dy, conv, out_desc, out = arguments
         array, dy = _described(known, desc, array), _described("dy", dy_desc, dy)
         out = _described(f"d{sought}", out_desc, out)
-        return self._run(op, (array, dy, out), (out_desc.shape, *_options(conv)), 1.0, beta)
+        options = (out_desc.shape, *_convolution(conv)._options)
+        return self._run(op, (array, dy, out), options, 1.0, beta)
 
     @overload
     def BackwardBias(self, dy: Array, /) -> Array: ...

@@ -13,8 +13,8 @@ _MOVED = {
 }
 """Where pickles from release 2cc15d7 look for classes that are now elsewhere."""
 
-_DERIVED = ("_options", "_fields")
-"""What descriptors cache. That release pickled it too."""
+_DERIVED = ("_options", "_forward_options", "_fields")
+"""What descriptors cache. That release pickled some of it too."""
 
 
 def blank(kind: str | type) -> object:

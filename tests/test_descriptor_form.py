@@ -129,7 +129,7 @@ def test_descriptors_follow_layouts(cpu):
     [
         (lambda: TensorDescriptor((2, -1), "f4"), ValueError, "shape is -1"),
         (lambda: TensorDescriptor((1,) * 9, "f4"), ValueError, "rank 9"),
-        (lambda: TensorDescriptor((2, 2), complex), TypeError, "complex128"),
+        (lambda: TensorDescriptor((2, 2), object), TypeError, "dtype is object"),
         (lambda: TensorDescriptor((2, 2), "f4", layout="NHWC"), ValueError, "channels_last"),
         (lambda: TensorDescriptor((2, 2), "f4", element_strides=(1,)), ValueError, "strides"),
         (lambda: ConvolutionDescriptor(stride=0), ValueError, "stride is 0"),

@@ -17,6 +17,8 @@ _CPU, CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
 _CODES = {name: (dtype.dlpack, 8 * dtype.itemsize) for name, dtype in DTYPES.items()}
 _NAMES = {code: name for name, code in _CODES.items()}
+_CODE_BYTE, _COMPLEX = 16, DTYPES["complex64"].dlpack
+"""Where a DLPack signature has its type code, and the code of complex types."""
 
 
 class Form(NamedTuple):
@@ -62,7 +64,7 @@ def _dlpack_form(signature: bytes) -> Form:
     if lanes != 1 or (code, bits) not in _NAMES:
         raise TypeError(
             f"it has DLPack type code {code} with {bits} bits and {lanes} lanes, "
-            "but must be of a float, integer or bool type"
+            "but must be of a float, complex, integer or bool type"
         )
     on_host = kind in (_CPU, _PINNED)
     steps = tuple(step * bits // 8 for step in extents[rank:]) or None
@@ -141,9 +143,11 @@ def _read_interface(array: Any, stream: int) -> Reading:
 
 
 def _resolving(read: Reader, array: Any, stream: int) -> Reading:
-    # PyTorch can negate a tensor by setting a flag, which no protocol carries.
+    # PyTorch can negate or conjugate a tensor by setting a flag, which no protocol carries.
     if array.is_neg():
         raise ValueError("its negation is pending; call resolve_neg() on it first")
+    if hasattr(array, "is_conj") and array.is_conj():
+        raise ValueError("its conjugation is pending; call resolve_conj() on it first")
     return read(array, stream)
 
 
@@ -169,6 +173,8 @@ def _fast_table_reader(table: int, negatable: bool, has_storage: bool) -> Callab
             if negatable and array.is_neg():
                 return None
             address, signature, producer, owner = exchange(table, array)
+            if negatable and signature[_CODE_BYTE] == _COMPLEX and array.is_conj():
+                return None
             return address, signature, producer, array.untyped_storage() if has_storage else owner
         except Exception:  # The full reading will say what is wrong.
             return None

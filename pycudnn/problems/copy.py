@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pycudnn.problems.dtypes import dtype_name
+from pycudnn.problems.dtypes import COMPLEX, dtype_name
 from pycudnn.problems.options import layout_option, shape_option
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
@@ -10,7 +10,10 @@ from pycudnn.problems.tensor import Tensor
 
 @dataclass(frozen=True)
 class Copy:
-    """The result is the input in the output's dtype, or `fill` where the input is None."""
+    """The result is the input in the output's dtype, or `fill` where the input is None.
+
+    Both parts of a complex result are filled with it.
+    """
 
     fill: float = 0.0
 
@@ -21,6 +24,11 @@ def copy_problem(x: Tensor | None, out: Tensor, fill: float = 0.0) -> Problem[Co
 
 def check_copy(x: Tensor, dtype: object, layout: object) -> Problem[Copy]:
     name = x.dtype if dtype is None else dtype_name(dtype)
+    if x.dtype in COMPLEX and name not in COMPLEX:
+        raise TypeError(
+            f"a cast from {x.dtype} to {name} would drop the imaginary part. "
+            'Take .real, .imag or pointwise "abs" first'
+        )
     if layout is None:
         return copy_problem(x, x.packed(name))
     return copy_problem(x, Tensor.laid_out(x.shape, name, layout_option(layout)))

@@ -12,9 +12,10 @@ from pycudnn.problems.messages import brief
 class DType(NamedTuple):
     """
     Attributes:
-        kind: "float", "int", "uint" or "bool".
+        kind: "float", "complex", "int", "uint" or "bool".
         accumulator: the dtype in which arithmetic on it is done.
         cuda: its type in CUDA C++. Kernels include no header, so a half type is a bare struct.
+            They see a complex array as its real parts.
         dlpack: its type code there.
         cudnn, cublas: the ends of its CUDNN_DATA_ and CUDA_R_ constants, where it has them.
     """
@@ -34,6 +35,8 @@ DTYPES = {
     "bfloat16": DType(2, "float", "float32", _HALF, 4, "BFLOAT16", "16BF"),
     "float32": DType(4, "float", "float32", "float", 2, "FLOAT", "32F"),
     "float64": DType(8, "float", "float64", "double", 2, "DOUBLE", "64F"),
+    "complex64": DType(8, "complex", "complex64", "", 5),
+    "complex128": DType(16, "complex", "complex128", "", 5),
     "int8": DType(1, "int", "int8", "signed char", 0, "INT8"),
     "int16": DType(2, "int", "int16", "short", 0),
     "int32": DType(4, "int", "int32", "int", 0, "INT32"),
@@ -47,6 +50,10 @@ DTYPES = {
 FLOATS = tuple(name for name, dtype in DTYPES.items() if dtype.kind == "float")
 HALVES = tuple(name for name in FLOATS if DTYPES[name].itemsize == 2)
 INTEGERS = tuple(name for name, dtype in DTYPES.items() if dtype.kind in ("int", "uint"))
+SHORT_INTEGERS = tuple(name for name in INTEGERS if DTYPES[name].itemsize <= 2)
+"""Those that float32 holds exactly."""
+COMPLEX = {"complex64": "float32", "complex128": "float64"}
+"""Each complex dtype, and that of its parts."""
 
 _SPELLINGS = (str, type, np.dtype)
 
@@ -60,7 +67,7 @@ def dtype_name(dtype: object, argument: str = "dtype") -> str:
         except (SyntaxError, TypeError, ValueError):  # NumPy parses a string with a comma.
             name = brief(dtype)
     if name not in DTYPES:
-        raise TypeError(f"{argument} is {name}, but must be a float, integer or bool type")
+        raise TypeError(f"{argument} is {name}, but must be a float, complex, integer or bool type")
     return name
 
 

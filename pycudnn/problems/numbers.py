@@ -2,13 +2,14 @@
 
 A double cannot hold an int64, so each is two scalars: `high * 2**32 + low`. An integer's kind is
 the narrowest type that holds it, so a plan's checks hold for every value that reaches it.
+A complex number has its imaginary part as `high`, and its real part as `low`.
 """
 
 from typing import Any
 
 import numpy as np
 
-from pycudnn.problems.dtypes import FLOATS
+from pycudnn.problems.dtypes import COMPLEX, FLOATS
 from pycudnn.problems.messages import brief
 
 
@@ -28,6 +29,8 @@ def split_number(value: Any) -> tuple[str | None, tuple[float, ...]]:
         )
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**1023):
         return "float", (-0.0, float(value))
+    if isinstance(value, complex):
+        return "complex", (value.imag, value.real)
     return None, ()
 
 
@@ -37,13 +40,15 @@ def element(method: str, name: str, value: Any) -> tuple[str, tuple[float, ...]]
         value = value[()]
     kind, scalars = split_number(value)
     if kind is None:
-        raise TypeError(f"{method}: {name} must be a real number on the host, not {brief(value)}")
+        raise TypeError(f"{method}: {name} must be a number on the host, not {brief(value)}")
     return "bool" if kind == "7" and value < 2 else kind, scalars
 
 
 def check_element(name: str, kind: str, dtype: str) -> None:
     """Floats round a number. Any other dtype must hold every number of its kind."""
-    if dtype in FLOATS or kind == "bool":
+    if kind == "complex" and dtype not in COMPLEX:
+        raise TypeError(f"{name} is complex, but must be a real number to go with {dtype}")
+    if dtype in FLOATS or dtype in COMPLEX or kind == "bool":
         return
     if kind == "float":
         raise TypeError(f"{name} must be an integer that {dtype} can hold")

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
-from pycudnn.problems.dtypes import FLOATS
+from pycudnn.problems.dtypes import COMPLEX, FLOATS
 from pycudnn.problems.messages import brief
 from pycudnn.problems.tensor import MAX_RANK, Layout, Shape, Tensor
 
@@ -185,12 +185,31 @@ def common_dtype(**tensors: Tensor | None) -> str:
     return dtype
 
 
+def dtype_among(allowed: Sequence[str], **tensors: Tensor | None) -> str:
+    """`common_dtype`, which must be one of those allowed."""
+    dtype = common_dtype(**tensors)
+    if dtype not in allowed:
+        raise TypeError(
+            f"{next(iter(tensors))} is {dtype}, but must be one of {', '.join(allowed)}"
+        )
+    return dtype
+
+
 def float_dtype(**tensors: Tensor | None) -> str:
     """`common_dtype`, for operations that are defined on floats alone."""
-    dtype = common_dtype(**tensors)
-    if dtype not in FLOATS:
-        raise TypeError(f"{next(iter(tensors))} is {dtype}, but must be one of {', '.join(FLOATS)}")
-    return dtype
+    return dtype_among(FLOATS, **tensors)
+
+
+def inexact_dtype(**tensors: Tensor | None) -> str:
+    """`common_dtype`, for operations that are defined on floats and complex numbers."""
+    return dtype_among((*FLOATS, *COMPLEX), **tensors)
+
+
+def expect_activatable(activation: tuple[str, float] | None, dtype: str) -> None:
+    if activation and dtype not in FLOATS:
+        raise TypeError(
+            f"the activation {activation[0]} needs a floating result, and this is {dtype}"
+        )
 
 
 def expect_shape(name: str, tensor: Tensor, shape: Shape, reason: str) -> None:

@@ -88,6 +88,10 @@ class Problem(Generic[P]):
         )
         return replace(self, inputs=inputs, addends=addends, outputs=outputs, updated=updated)
 
+    def in_pairs(self) -> "Problem[P]":
+        """With each tensor as its `pairs`, for an operation that treats the two parts alike."""
+        return self.with_tensors({name: tensor.pairs() for name, tensor in self.tensors.items()})
+
     def with_stand_ins(self, wanted: Mapping[str, Tensor]) -> "Problem[P]":
         """With each `wanted` tensor in place of one that cannot serve as it."""
 

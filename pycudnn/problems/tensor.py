@@ -7,7 +7,7 @@ from math import gcd, prod
 from typing import Literal
 
 from pycudnn.errors import OutOfMemoryError
-from pycudnn.problems.dtypes import DTYPES
+from pycudnn.problems.dtypes import COMPLEX, DTYPES
 
 Shape = tuple[int, ...]
 Layout = Literal["channels_first", "channels_last"]
@@ -148,6 +148,16 @@ class Tensor:
         axes = tuple(axes)
         shape, strides = (tuple(of[axis] for axis in axes) for of in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)
+
+    def part(self, imaginary: bool) -> tuple["Tensor", int]:
+        """The real or the imaginary parts of a complex tensor, and their offset in bytes."""
+        strides, offset = tuple(2 * step for step in self.strides), imaginary * self.itemsize // 2
+        return replace(self, strides=strides, dtype=COMPLEX[self.dtype]).moved(offset), offset
+
+    def pairs(self) -> "Tensor":
+        """A complex tensor as a real one, with the two parts along a new last axis."""
+        real, _ = self.part(imaginary=False)
+        return replace(real, shape=(*real.shape, 2), strides=(*real.strides, 1))
 
     def broadcast(self, shape: Shape) -> "Tensor":
         kept = (0 if size == 1 else stride for size, stride in zip(self.shape, self.strides))

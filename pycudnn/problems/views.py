@@ -4,6 +4,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
+from pycudnn.problems.dtypes import DTYPES
 from pycudnn.problems.messages import brief
 from pycudnn.problems.options import axis_option, integer, is_sequence, shape_option
 from pycudnn.problems.tensor import Tensor, within_limits
@@ -42,6 +43,24 @@ def broadcast(tensor: Tensor, shape: Any) -> Tensor:
     if len(sizes) < tensor.rank or any(old not in (1, new) for old, new in pairs):
         raise ValueError(f"a buffer of shape {tensor.shape} cannot be broadcast to {sizes}")
     return within_limits(tensor.broadcast(sizes), "a view of that shape")
+
+
+def reinterpret(tensor: Tensor, dtype: str) -> Tensor:
+    """The same bytes as elements of another dtype. Another item size changes the last axis."""
+    size = DTYPES[dtype].itemsize
+    if size == tensor.itemsize:
+        return replace(tensor, dtype=dtype)
+    refusal = f"a buffer ({tensor}) cannot be viewed as {dtype}"
+    if not tensor.rank or (tensor.size and tensor.shape[-1] > 1 and tensor.strides[-1] != 1):
+        raise ValueError(f"{refusal}: another item size needs a last axis that is contiguous")
+    *outer, row = (*tensor.shape[:-1], tensor.shape[-1] * tensor.itemsize)
+    if row % size:
+        raise ValueError(f"{refusal}: its last axis has {row} bytes, not a multiple of {size}")
+    steps = tensor.byte_strides[:-1]
+    moving = (step for length, step in zip(outer, steps) if length > 1)
+    if tensor.size and any(nbytes % size for nbytes in (tensor.alignment, *moving)):
+        raise ValueError(f"{refusal}: its address and strides must be multiples of {size} bytes")
+    return Tensor((*outer, row // size), (*(step // size for step in steps), 1), dtype)
 
 
 def _taken(size: int, part: slice) -> range:

@@ -43,7 +43,8 @@ def each_plan(
         try:
             answer = Refusal("a plan failed at launch") if () in barred else ask()
             if isinstance(answer, Composition):
-                answer = _composed(answer, target) if problem.is_plain else Rewrite(problem.plain())
+                whole = problem.is_plain or answer.finishes
+                answer = _composed(answer, target) if whole else Rewrite(problem.plain())
         except CudnnError as error:
             answer = Refusal.of(error)
         if isinstance(answer, Rewrite):

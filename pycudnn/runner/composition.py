@@ -1,5 +1,6 @@
 """Lets an engine answer with other operations, whose own checks and engines then apply."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,6 +23,18 @@ class Value(NamedTuple):
 
     def view(self, tensor: Tensor, nbytes: int = 0) -> "Value":
         return Value(tensor, self.start.moved(nbytes))
+
+
+def scaling_of(problem: Problem[Any]) -> dict[str, Source]:
+    """The scalars with which a step scales as the whole does."""
+    if problem.scaling == "general":
+        return {"alpha": "alpha", "beta": "beta"}
+    return {"alpha": 1.0, "beta": float(problem.scaling == "accumulate")}
+
+
+def _scaling(sources: Mapping[str, Source]) -> Scaling:
+    classes: dict[object, Scaling] = {(1, 0): "none", (1, 1): "accumulate"}
+    return classes.get((sources["alpha"], sources["beta"]), "general")
 
 
 class Composer:
@@ -55,21 +68,32 @@ class Composer:
         """
         values = [*operands, *[None] * (len(op.names) - len(operands))]
         tensors, sources = [value and value.tensor for value in values], {**UNSCALED, **scalars}
-        classes: dict[object, Scaling] = {(1, 0): "none", (1, 1): "accumulate"}
-        scaling = classes.get((sources["alpha"], sources["beta"]), "general")
-        problem = checked(op, tensors, options, scaling)
+        problem = checked(op, tensors, options, _scaling(sources))
         placed = [self.temporary(t) if t and not v else v for v, t in zip(values, tensors)]
         # An operand that is left out still needs an address, which nothing reads.
         sources |= {n: v.start if v else "scratch" for n, v in zip(problem.operands, placed)}
         self._steps.append((partial(_plan, op, problem), sources))
         return next(filter(None, placed[len(op.inputs) :]))
 
-    def answer(self, algorithm: str) -> Composition:
-        return Composition(algorithm, self._steps, self._temporaries)
+    def vary(
+        self, op: Operation, problem: Problem[Any], values: Mapping[str, Value], **scalars: Source
+    ) -> None:
+        """Adds a step that is a variant of the whole, and is not checked again.
+
+        The `values` take the place of the operands of their names, and any other is the whole's.
+        """
+        sources = {**UNSCALED, **scalars, **{name: value.start for name, value in values.items()}}
+        varied = problem.with_tensors({name: value.tensor for name, value in values.items()})
+        varied = replace(varied, scaling=_scaling(sources), result_shapes=None)
+        self._steps.append((partial(_plan, op, varied), sources))
+
+    def answer(self, algorithm: str, finishes: bool = False) -> Composition:
+        """With `finishes`, the steps have applied the scaling and the epilogue themselves."""
+        return Composition(algorithm, self._steps, self._temporaries, finishes)
 
 
 def _plan(op: Operation, problem: Problem[Any], target: Target) -> Plan:
     """A handle that is held to one engine holds only the steps that have it."""
     if target.settings.engine not in op.engines:
         target = replace(target, settings=replace(target.settings, engine="auto"))
-    return choose(op, problem, target).plan
+    return choose(op.running(problem), problem, target).plan

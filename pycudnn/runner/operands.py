@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,11 +11,11 @@ from numpy.typing import NDArray
 
 from pycudnn.device.protocols import FAST_READERS, Reader, choose_reader
 from pycudnn.device.view import View
-from pycudnn.problems.dtypes import FLOATS, dtype_name, numpy_dtype
+from pycudnn.problems.dtypes import COMPLEX, FLOATS, SHORT_INTEGERS, dtype_name, numpy_dtype
 from pycudnn.problems.tensor import Shape, Tensor, within_limits
 from pycudnn.runner.operation import Operation
 
-LITERALS = (list, tuple, bool, int, float)
+LITERALS = (list, tuple, bool, int, float, complex)
 
 
 class Described(NamedTuple):
@@ -98,31 +99,47 @@ def reader_for(value: object) -> Reader | None:
 
 
 def literal_array(value: object, dtype: str | None, floating: bool) -> NDArray[Any]:
-    """A list or a Python scalar as an array, of `dtype` if there is one."""
+    """A list or a Python scalar as an array, of `dtype` if there is one.
+
+    A complex one stays complex, and takes only the precision of a real dtype.
+    """
     try:
         array = np.asarray(value)
     except ValueError:
         raise ValueError("it is a list whose rows differ in length, or nest too deeply") from None
     natural = dtype_name(array.dtype, "it")
     dtype = dtype or ("float64" if floating else natural)
+    if natural in COMPLEX and dtype not in COMPLEX:
+        dtype = "complex64" if dtype == "float32" else natural
     with np.errstate(all="ignore"):
         converted = array.astype(numpy_dtype(dtype))
-    if dtype not in FLOATS and not np.array_equal(array, converted):
+    if dtype not in (*FLOATS, *COMPLEX) and not np.array_equal(array, converted):
         raise TypeError(f"it holds values that the arrays' dtype, {dtype}, cannot")
     return converted
 
 
 def literal_dtype(op: Operation, operands: Sequence[object], stream: int) -> str | None:
-    """The dtype that lists take: that of the first array."""
-    for name, value in zip(op.names, operands):
-        if value is None or type(value) in LITERALS or name in op.own_dtype:
-            continue
-        try:
-            if isinstance(value, View):
-                return value._tensor.dtype
-            if read := reader_for(value):
-                return read(value, stream)[1].tensor.dtype
-            return dtype_name(host_array(value, False).dtype)
-        except (TypeError, ValueError, BufferError):
-            continue  # It is refused under its own name when its turn comes.
+    """The dtype that lists take: that of the first array, or else complex if one of them is."""
+    sharing = [
+        (n, v) for n, v in zip(op.names, operands) if v is not None and n not in op.own_dtype
+    ]
+    # What cannot be read is refused under its own name when its turn comes.
+    for name, value in sharing:
+        if type(value) not in LITERALS:
+            with suppress(TypeError, ValueError, BufferError):
+                dtype = _array_dtype(value, stream)
+                if name not in op.widens or dtype not in SHORT_INTEGERS:
+                    return dtype
+    lists: list[Any] = [value for _, value in sharing if type(value) in LITERALS]
+    with suppress(TypeError, ValueError):
+        if op.takes_complex and len(lists) > 1 and any(map(np.iscomplexobj, lists)):
+            return "complex128"
     return None
+
+
+def _array_dtype(value: object, stream: int) -> str:
+    if isinstance(value, View):
+        return value._tensor.dtype
+    if read := reader_for(value):
+        return read(value, stream)[1].tensor.dtype
+    return dtype_name(host_array(value, False).dtype)

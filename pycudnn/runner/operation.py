@@ -1,12 +1,16 @@
 """What an operation tells the runner."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from pycudnn.engines import Engine, Settings
+from pycudnn.engines.answers import Composition
 from pycudnn.problems.problem import Problem
+
+Recipe = Callable[["Operation", Problem[Any]], Composition]
+"""Makes a problem of an operation out of simpler ones, which may be of that same operation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +28,10 @@ class Operation:
         data: the input whose side, host or device, a new result is on.
         aliases: inputs of which the very same view may be an output.
         own_dtype: operands that need not have the others' dtype, and lend theirs to no list.
+        widens: inputs that may hold 8- or 16-bit integers beside floats, and then lend that dtype
+            to no list.
+        takes_complex: without it, a complex operand or result is refused.
+        recipe: gives one for the problems that no engine of a GPU may be asked to run.
         floating: whether lists of integers are read as floats when no array sets the dtype.
         tuned: the engines whose plans `autotune` times.
         spell: how the problem's params are written in its fingerprint. A tuned operation must
@@ -43,11 +51,24 @@ class Operation:
     data: int = 0
     aliases: frozenset[str] = field(default_factory=frozenset)
     own_dtype: frozenset[str] = field(default_factory=frozenset)
+    widens: frozenset[str] = field(default_factory=frozenset)
+    takes_complex: bool = False
+    recipe: Callable[[Problem[Any]], Recipe | None] = lambda problem: None
     floating: bool = True
     prefers: Callable[[Problem[Any], Settings], str | None] = lambda problem, settings: None
     tuned: tuple[str, ...] = ()
     spell: Callable[[Any], str] = repr
     transfer_to: Literal["host", "device"] | None = None
+
+    def running(self, problem: Problem[Any]) -> "Operation":
+        """The operation with the engines for this problem. The reference needs no recipe."""
+        if (recipe := self.recipe(problem)) is None:
+            return self
+        engines: dict[str, Engine] = {
+            "reference": self.engines["reference"],
+            "composition": lambda whole, _: recipe(self, whole),
+        }
+        return replace(self, engines=engines, tuned=(), prefers=lambda problem, settings: None)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

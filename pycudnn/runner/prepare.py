@@ -11,7 +11,7 @@ from pycudnn.engines import Target
 from pycudnn.engines.plan import Route, binding
 from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import is_verbatim
-from pycudnn.problems.dtypes import FLOATS, numpy_dtype
+from pycudnn.problems.dtypes import COMPLEX, FLOATS, numpy_dtype
 from pycudnn.problems.problem import Problem, Scaling
 from pycudnn.problems.tensor import Tensor, within_limits, within_memory
 from pycudnn.runner.choosing import Chosen, ChosenBy, choose
@@ -115,6 +115,14 @@ def refuse_overlap(op: Operation, i: int, j: int, a: Any, b: Any) -> None:
         raise ValueError(f"{op.names[j]} overlaps {op.names[i]}{hint}")
 
 
+def _refuse_complex(op: Operation, name: str, tensor: Tensor | None) -> None:
+    if tensor and tensor.dtype in COMPLEX and not op.takes_complex:
+        raise TypeError(
+            f"{name} is {tensor.dtype}, but this operation takes no complex numbers. "
+            "The views .real and .imag give the parts"
+        )
+
+
 def checked(
     op: Operation, tensors: list[Tensor | None], options: Sequence[object], scaling: Scaling
 ) -> Problem[Any]:
@@ -123,6 +131,7 @@ def checked(
     for slot, (name, tensor) in enumerate(zip(op.names, tensors)):
         if tensor is None and slot not in outputs and name not in op.optional:
             raise TypeError(f"{name} is None, but must be an array")
+        _refuse_complex(op, name, tensor)
         if tensor and slot >= outputs.start and overlaps_itself(untyped_array(0, tensor)):
             raise ValueError(f"{name} overlaps itself: it is {tensor}")
     problem = op.check(*tensors[: outputs.start], *tensors[outputs.stop :], *options)
@@ -134,7 +143,8 @@ def checked(
             if out:
                 raise ValueError(f"{name} was given, but this call has no such result")
             continue
-        if scaling != "none" and result.dtype not in FLOATS:
+        _refuse_complex(op, "the result", result)
+        if scaling != "none" and result.dtype not in (*FLOATS, *COMPLEX):
             raise TypeError(f"alpha and beta need a floating result, and this is {result.dtype}")
         if out is None:
             tensors[slot] = within_limits(result, "the result").reshaped(shape)
@@ -158,6 +168,7 @@ def prepare(
     """`on_host` has the slots of host arrays, and whether each has to be packed on the host."""
     tensors = list(operands)
     problem = checked(op, tensors, options, scaling)
+    op = op.running(problem)
     new = [(s, t) for s, t in enumerate(tensors) if t and operands[s] is None]
     for slot, tensor in enumerate(tensors):
         # Only what lies on the device already, and is no broadcast, is known to fit there.

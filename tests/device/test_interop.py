@@ -86,6 +86,20 @@ def test_torch_tensors_of_every_kind(gpu):
         gpu.copy(to_torch(X).to_sparse())
 
 
+def test_complex_arrays_pass_both_ways(gpu):
+    import cupy
+    import torch
+
+    for dtype in ("complex64", "complex128"):
+        z = np.array([1 + 2j, 3 - 4j], dtype)
+        tensor, array = torch.from_numpy(z).cuda(), cupy.asarray(z)
+        for _ in range(2):  # The second call takes the hot path.
+            assert_equal(torch.from_dlpack(gpu.copy(tensor)).cpu().numpy(), z)
+            assert_equal(cupy.asarray(gpu.copy(array)).get(), z)
+        with pytest.raises(ValueError, match="resolve_conj"):
+            gpu.copy(tensor.conj())
+
+
 @pytest.mark.parametrize("place", ["cpu", "cuda"])
 @pytest.mark.filterwarnings("ignore:.*(MaskedTensor|FakeTensor)")
 def test_a_tensor_with_no_memory_is_refused(gpu, place):

@@ -24,6 +24,12 @@ def normal(shape, dtype=np.float32, seed=0):
     return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape)).astype(dtype)
 
 
+def complex_normal(shape, dtype=np.complex64, seed=0):
+    return np.asarray(normal(shape, "f8", seed) + 1j * normal(shape, "f8", seed + 100)).astype(
+        dtype
+    )
+
+
 def small_integers(shape, dtype=np.float32, seed=0, most=2):
     """Values whose sums of products are exact."""
     return np.asarray(
@@ -63,6 +69,8 @@ def viewed(array, view, dnn=None):
 
     poison = 1 if array.dtype.kind in "iub" else np.nan
     flat = np.full(int(np.prod(stored)) + skipped, poison, array.dtype)
+    if array.dtype.kind == "c":
+        flat.imag = poison
     look(flat)[...] = array
     return look(dnn.to_device(flat) if dnn else flat)
 
@@ -84,6 +92,14 @@ def assert_within(result, expected, magnitude=None, ulps=None):
         f"{len(wrong)} of {result.size} elements are wrong; the first, at {wrong[0]}, is "
         f"{result[tuple(wrong[0])]} and not {expected[tuple(wrong[0])]}"
     )
+
+
+def assert_close(result, expected, dtype):
+    """Bounds each element's error by a share of the largest one. Both may be complex."""
+    result = host(result)
+    assert (result.dtype, result.shape) == (dtype, np.shape(expected))
+    share = {16: 2e-3, 32: 2e-5, 64: 1e-13}[np.finfo(dtype).bits]
+    np.testing.assert_allclose(result, expected, 0, share * np.abs(expected).max(), equal_nan=False)
 
 
 def assert_equal(result, expected):

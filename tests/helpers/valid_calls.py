@@ -194,6 +194,7 @@ CALLS = {f"Cudnn.{name}": entry for name, entry in OPERATIONS.items()} | {
     "DeviceBuffer.reshape": of_buffer("reshape", (8, -1, 6)),
     "DeviceBuffer.to_host": of_buffer("to_host"),
     "DeviceBuffer.transpose": of_buffer("transpose", 0, 2, 3, 1),
+    "DeviceBuffer.view": of_buffer("view", "complex64"),
     "Event": lambda dnn: partial(Event, dnn.device),
     "Event.close": lambda dnn: partial(event(dnn).close),
     "Event.query": lambda dnn: partial(event(dnn).query),

@@ -19,7 +19,7 @@ from support import (
     wide,
 )
 
-PAD_MODES = ["constant", "edge", "reflect", "wrap"]
+PAD_MODES = ["constant", "edge", "reflect", "symmetric", "wrap"]
 ROUNDINGS = {
     "floor": floor,
     "ceil": ceil,

@@ -91,7 +91,7 @@ def test_a_result_lives_where_out_or_else_the_data_does(dnn):
         ({"x": X[0, 0]}, ValueError, "ranks of x and w"),
         ({"x": X.astype(float)}, TypeError, "w is float32, but x is float64"),
         ({"x": X.astype(int), "w": W.astype(int)}, TypeError, "x is int64, but must be one of"),
-        ({"x": X.astype(complex)}, TypeError, "x is complex128"),
+        ({"x": X.astype(complex)}, TypeError, "but x is complex128"),
         ({"x": np.ma.array(X)}, TypeError, "x is a masked array"),
         ({"x": None}, TypeError, "x is None"),
         ({"x": "image.png"}, TypeError, "x is of type str"),

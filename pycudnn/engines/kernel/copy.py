@@ -7,9 +7,10 @@ from pycudnn._ffi.status import call_cuda
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel.elementwise import elementwise_plan
 from pycudnn.engines.kernel.source import named
-from pycudnn.engines.plan import calling, renamed
+from pycudnn.engines.plan import Offset, calling, renamed
+from pycudnn.engines.steps import in_turn
 from pycudnn.problems.copy import Copy, copy_problem, is_verbatim
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import COMPLEX, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
 
@@ -30,6 +31,9 @@ def plan(problem: Problem[Copy], target: Target) -> Plan:
         return Plan(calling(copy_bytes, "out", "x"), "memcpy")
     if not inputs and fill == 0 and out.is_dense and problem.is_plain:
         return Plan(calling(zero_bytes, "out"), "memset")
+    if out.dtype in COMPLEX:
+        real = inputs and problem["x"].dtype not in COMPLEX
+        return _to_complex(problem, target) if real else plan(problem.in_pairs(), target)
     single = all(accumulator(tensor.dtype) == "float32" for tensor in problem.tensors.values())
     name, result = (
         ("copy", "x") if inputs else ("fill", f"value_t({'NAN' if isnan(fill) else fill})")
@@ -37,6 +41,14 @@ def plan(problem: Problem[Copy], target: Target) -> Plan:
     return elementwise_plan(
         problem, target, name, inputs, result, value="float32" if single else "float64"
     )
+
+
+def _to_complex(problem: Problem[Copy], target: Target) -> Plan:
+    """A real x goes to the real parts, and zeros go to the imaginary ones."""
+    (real, _), (imaginary, offset) = problem.output.part(False), problem.output.part(True)
+    first = plan(problem.with_tensors({"out": real}), target)
+    second = plan(problem.with_tensors({"x": None, "out": imaginary}), target)
+    return in_turn([first, renamed(second, out=Offset("out", offset))], first.algorithm)
 
 
 def fill_plan(target: Target, name: str, tensor: Tensor, value: float) -> Plan:

@@ -155,7 +155,7 @@ def _template(path: Path) -> str:
     return f'#line 1 "{path.name}"\n{path.read_text()}'
 
 
-_TYPEDEFS = [f"typedef {t.cuda} {name};" for name, t in DTYPES.items() if t.cuda != name]
+_TYPEDEFS = [f"typedef {t.cuda} {name};" for name, t in DTYPES.items() if t.cuda not in (name, "")]
 
 
 def kernel_plan(

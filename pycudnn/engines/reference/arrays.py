@@ -13,7 +13,7 @@ from pycudnn.device.host import array_at
 from pycudnn.engines import Engine, Plan, Target
 from pycudnn.engines.plan import Binding
 from pycudnn.engines.reference.formulas import ACTIVATIONS
-from pycudnn.problems.dtypes import FLOATS, numpy_dtype
+from pycudnn.problems.dtypes import COMPLEX, FLOATS, numpy_dtype
 from pycudnn.problems.numbers import halves
 from pycudnn.problems.problem import Problem
 
@@ -21,14 +21,16 @@ Array = NDArray[Any]
 
 
 def _wide(value: Any) -> Any:
-    floating = isinstance(value, np.ndarray) and value.dtype.name in FLOATS
-    return value.astype(np.float64) if floating else value
+    dtype = value.dtype.name if isinstance(value, np.ndarray) else None
+    if dtype in COMPLEX:
+        return value.astype(np.complex128)
+    return value.astype(np.float64) if dtype in FLOATS else value
 
 
 def engine(compute: Callable[..., Any]) -> Engine:
     """`compute(problem, ...)` gets the operands and scalars that its parameters name, with floats
-    as float64, and in `**` all that it reads. It returns the outputs, and then the new values of
-    the updated operands.
+    as float64 and complex numbers as complex128, and in `**` all that it reads. It returns the
+    outputs, and then the new values of the updated operands.
     """
     _, *parameters = inspect.signature(compute).parameters.values()
     takes_all = any(each.kind == each.VAR_KEYWORD for each in parameters)
@@ -78,9 +80,12 @@ def _finished(problem: Problem[Any], given: dict[str, Any], old: Array, value: A
     )
 
 
-def element(dtype: str, scalars: Mapping[str, Any], name: str) -> Array:
-    """A number from its halves, rounded to the dtype."""
+def element(dtype: str, scalars: Mapping[str, Any], name: str, is_complex: bool = False) -> Array:
+    """A number from its halves, rounded to the dtype. A complex dtype may get a real number."""
     high, low = (scalars[half] for half in halves(name))
+    if dtype in COMPLEX:
+        number = complex(low, high) if is_complex else high * 2**32 + low
+        return np.array(number, dtype).astype(np.complex128)
     if dtype in FLOATS:
         return np.array(high * 2**32 + low).astype(numpy_dtype(dtype)).astype(np.float64)
     return np.array(int(high) * 2**32 + int(low), dtype)

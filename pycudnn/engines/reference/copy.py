@@ -4,7 +4,7 @@ import numpy as np
 
 from pycudnn.engines.reference.arrays import Array, engine
 from pycudnn.problems.copy import Copy
-from pycudnn.problems.dtypes import INTEGERS
+from pycudnn.problems.dtypes import COMPLEX, INTEGERS
 from pycudnn.problems.problem import Problem
 
 
@@ -17,7 +17,7 @@ def _saturated(x: Array, dtype: str) -> Array:
 
 @engine
 def plan(problem: Problem[Copy], x: Array | None) -> Array:
+    dtype, fill = problem.output.dtype, problem.params.fill
     if x is None:
-        return np.array(problem.params.fill)
-    dtype = problem.output.dtype
+        return np.array(complex(fill, fill) if dtype in COMPLEX else fill)
     return _saturated(x, dtype) if x.dtype.kind == "f" and dtype in INTEGERS else x

@@ -5,8 +5,9 @@ from dataclasses import replace
 from pycudnn.engines import Plan
 from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
 from pycudnn.ops.base import Array, Operations
-from pycudnn.ops.convolution import classic, cudnn, graph, kernel, problem, reference
-from pycudnn.ops.convolution.problem import Convolution, ConvolutionMode
+from pycudnn.ops.complex_steps import if_complex, pairwise
+from pycudnn.ops.convolution import classic, composition, cudnn, graph, kernel, problem, reference
+from pycudnn.ops.convolution.problem import Boundary, Convolution, ConvolutionMode
 from pycudnn.ops.reduction import kernel as kernel_reduction
 from pycudnn.ops.reduction import reference as reference_reduction
 from pycudnn.problems.options import Ints, Padding
@@ -39,6 +40,9 @@ CONV = Operation(
     aliases=frozenset({"residual"}),
     tuned=("graph", "classic"),
     spell=Convolution.spelled,
+    widens=frozenset({"x"}),
+    takes_complex=True,
+    recipe=composition.recipe,
 )
 BACKWARD_DATA = replace(
     CONV,
@@ -62,6 +66,8 @@ BACKWARD_BIAS = Operation(
         "classic": classic.plan_bias,
         "reference": reference_reduction.forward,
     },
+    takes_complex=True,
+    recipe=if_complex(pairwise),
 )
 _TRANSPOSE = replace(
     CONV,
@@ -84,6 +90,7 @@ class ConvolutionOperations(Operations):
         dilation: Ints = 1,
         groups: int = 1,
         mode: ConvolutionMode = "cross_correlation",
+        boundary: Boundary = "zeros",
         algorithm: str | None = None,
         residual: Array = None,
         activation: ActivationMode | ActivationDescriptor | None = None,
@@ -95,21 +102,27 @@ class ConvolutionOperations(Operations):
 
         Args:
             x: (N, C, *spatial) with one to three spatial axes, or (C, *spatial), or a plain
-                signal or image if w is one too.
-            w: (K, C/groups, *spatial).
+                signal or image if w is one too. It may hold 8- or 16-bit integers if w is float32
+                or float64, and the result then has the dtype of w.
+            w: (K, C/groups, *spatial). A complex one is not conjugated.
             bias: (K,).
             stride: an int, or one for each spatial axis. So is `dilation`.
             padding: an int; an int for each axis; a (before, after) pair for each axis; or
                 "valid", "same" or "full".
             mode: "convolution" flips the filter.
+            boundary: what the padding holds: "zeros", or "edge", "reflect", "symmetric" or
+                "wrap", as in `numpy.pad`.
             algorithm: runs the classic engine with this algorithm, such as "implicit_gemm".
             residual: of the result's shape. It may be `out` itself.
 
         Returns:
             (N, K, *spatial), in the layout of x.
+
+        >>> dnn.conv([1, 2, 4], [1, 1, 1], padding="same", boundary="edge")
+        array([ 4.,  7., 10.])
         """
         last = None if activation is None else fused("conv", activation)
-        options = (stride, padding, dilation, groups, mode, algorithm, last)
+        options = (stride, padding, dilation, groups, mode, algorithm, last, boundary)
         return self._run(CONV, (x, w, bias, residual, out), options, alpha, beta, last and last[1:])
 
     def conv_backward_data(
@@ -123,13 +136,17 @@ class ConvolutionOperations(Operations):
         dilation: Ints = 1,
         groups: int = 1,
         mode: ConvolutionMode = "cross_correlation",
+        boundary: Boundary = "zeros",
         algorithm: str | None = None,
         out: Array = None,
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Array:
-        """The gradient for x, of shape `x_shape`. The options are those of the forward call."""
-        options = (x_shape, stride, padding, dilation, groups, mode, algorithm)
+        """The gradient for x, of shape `x_shape`. The options are those of the forward call.
+
+        It is the adjoint of `conv`, so it conjugates a complex w.
+        """
+        options = (x_shape, stride, padding, dilation, groups, mode, algorithm, boundary)
         return self._run(BACKWARD_DATA, (w, dy, out), options, alpha, beta)
 
     def conv_backward_filter(
@@ -143,13 +160,17 @@ class ConvolutionOperations(Operations):
         dilation: Ints = 1,
         groups: int = 1,
         mode: ConvolutionMode = "cross_correlation",
+        boundary: Boundary = "zeros",
         algorithm: str | None = None,
         out: Array = None,
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Array:
-        """The gradient for w, of shape `w_shape`. The options are those of the forward call."""
-        options = (w_shape, stride, padding, dilation, groups, mode, algorithm)
+        """The gradient for w, of shape `w_shape`. The options are those of the forward call.
+
+        It is the adjoint of `conv`, so it conjugates a complex x. As there, x may hold integers.
+        """
+        options = (w_shape, stride, padding, dilation, groups, mode, algorithm, boundary)
         return self._run(BACKWARD_FILTER, (x, dy, out), options, alpha, beta)
 
     def conv_backward_bias(
@@ -179,7 +200,7 @@ class ConvolutionOperations(Operations):
 
         An axis of length n becomes `(n - 1) * stride + (taps - 1) * dilation + 1 + output_padding`,
         less the padding. With `padding="same"` it becomes `n * stride`. The algorithms are those
-        of `conv_backward_data`.
+        of `conv_backward_data`, but a complex w is not conjugated.
         """
         options = (output_padding, stride, padding, dilation, groups, mode, algorithm)
         return self._run(_TRANSPOSE, (w, x, bias, out), options, alpha, beta)

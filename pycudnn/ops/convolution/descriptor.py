@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from pycudnn.ops.convolution.problem import ConvolutionMode, Options, check_forward
+from pycudnn.ops.convolution.problem import Boundary, ConvolutionMode, Options, check_forward
 from pycudnn.pickling import Pickled
 from pycudnn.problems.descriptors import FilterDescriptor, TensorDescriptor, expect_descriptor
 from pycudnn.problems.messages import naming
@@ -28,6 +28,7 @@ class ConvolutionDescriptor(Pickled):
     dilation: int | Shape
     groups: int
     mode: ConvolutionMode
+    boundary: Boundary = "zeros"  # Pickles from release 2cc15d7 lack it, and find this default.
 
     def __init__(
         self,
@@ -37,20 +38,26 @@ class ConvolutionDescriptor(Pickled):
         dilation: Ints = 1,
         groups: int = 1,
         mode: ConvolutionMode = "cross_correlation",
+        boundary: Boundary = "zeros",
     ) -> None:
-        options = Options.check(stride, padding, dilation, groups, mode)
+        options = Options.check(stride, padding, dilation, groups, mode, boundary)
         expect_one_rank(options._asdict())
         vars(self).update(options._asdict())
 
     @cached_property
     def _options(self) -> tuple[Any, ...]:
-        """As the runner takes them, with no algorithm."""
-        return *(getattr(self, name) for name in Options._fields), None
+        """As a gradient hands them to the runner, with no algorithm."""
+        return self.stride, self.padding, self.dilation, self.groups, self.mode, None, self.boundary
+
+    @cached_property
+    def _forward_options(self) -> tuple[Any, ...]:
+        """As `conv` does, with no activation either."""
+        return *self._options[:-1], None, self.boundary
 
     def output(self, x_desc: TensorDescriptor, w_desc: FilterDescriptor) -> TensorDescriptor:
         """Describes the result of `Forward`, which follows the layout of x."""
         x, w = expect_descriptor("x_desc", x_desc), expect_descriptor("w_desc", w_desc)
         with naming("output"):
-            problem = check_forward(x, w, None, None, *self._options, None)
+            problem = check_forward(x, w, None, None, *self._forward_options)
             y = problem.output.reshaped(problem.shown_shapes[0])
             return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)

@@ -5,15 +5,16 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from pycudnn.ops.reduction.problem import Reduction
 from pycudnn.problems import options
-from pycudnn.problems.dtypes import FLOATS
-from pycudnn.problems.options import Pairs, common_dtype, expect_shape, per_axis
+from pycudnn.problems.dtypes import COMPLEX, FLOATS, SHORT_INTEGERS
+from pycudnn.problems.options import Pairs, dtype_among, expect_activatable, expect_shape, per_axis
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Layout, Shape, Tensor
 
 ConvolutionMode = Literal["cross_correlation", "convolution"]
+Boundary = Literal["zeros", "edge", "reflect", "symmetric", "wrap"]
 Direction = Literal["forward", "backward_data", "backward_filter"]
 
-DTYPES = (*FLOATS, "int32")
+DTYPES = (*FLOATS, *COMPLEX, "int32")
 """In int32, products and sums are exact and wrap around."""
 TRANSFORMS = ("fft", "fft_tiling", "winograd", "winograd_nonfused")
 ALGORITHMS: dict[Direction, tuple[str, ...]] = {
@@ -41,6 +42,8 @@ class Convolution:
 
     Attributes:
         exact_in_tf32: the inputs were widened from a half type, so TF32 loses nothing of them.
+        boundary: what the padding holds. With no padding it is "zeros".
+        conjugate: this is a complex gradient, which conjugates w or x. A transpose does not.
     """
 
     direction: Direction
@@ -51,13 +54,17 @@ class Convolution:
     flip: bool
     algorithm: str | None
     exact_in_tf32: bool = False
+    boundary: Boundary = "zeros"
+    conjugate: bool = False
 
     def spelled(self) -> str:
         """As in a fingerprint."""
+        added = f", boundary={self.boundary!r}" * (self.boundary != "zeros")
+        added += ", conjugate=True" * self.conjugate
         return (
             f"Convolution(direction={self.direction!r}, stride={self.stride}, "
             f"padding={self.padding}, dilation={self.dilation}, groups={self.groups}, "
-            f"flip={self.flip}, algorithm={self.algorithm!r}, exact_in_tf32=False)"
+            f"flip={self.flip}, algorithm={self.algorithm!r}, exact_in_tf32=False{added})"
         )
 
     def output_size(self, x_size: Shape, w_size: Shape) -> Shape:
@@ -83,23 +90,36 @@ class Options(NamedTuple):
     dilation: int | Shape
     groups: int
     mode: ConvolutionMode
+    boundary: Boundary
 
     @staticmethod
-    def check(stride: Any, padding: Any, dilation: Any, groups: Any, mode: Any) -> "Options":
+    def check(
+        stride: Any, padding: Any, dilation: Any, groups: Any, mode: Any, boundary: Any = "zeros"
+    ) -> "Options":
         return Options(
             options.integers("stride", stride, 1),
             options.padding_option(padding),
             options.integers("dilation", dilation, 1),
             options.integer("groups", groups, 1, options.INT_LIMIT),
             options.choice("mode", mode, get_args(ConvolutionMode)),
+            options.choice("boundary", boundary, get_args(Boundary)),
         )
 
 
 def _dtype(**tensors: Tensor | None) -> str:
-    dtype = common_dtype(**tensors)
-    if dtype not in DTYPES:
-        raise TypeError(f"{next(iter(tensors))} is {dtype}, but must be one of {', '.join(DTYPES)}")
-    return dtype
+    return dtype_among(DTYPES, **tensors)
+
+
+def _widening_dtype(x: Tensor, **others: Tensor | None) -> str:
+    """The result's dtype, where x may be an image of integers. The first of `others` decides."""
+    if x.dtype not in SHORT_INTEGERS:
+        return _dtype(x=x, **others)
+    name, other = next(iter(others.items()))
+    if other and other.dtype not in ("float32", "float64"):
+        raise TypeError(
+            f"x is {x.dtype}, so {name} must be float32 or float64, but it is {other.dtype}"
+        )
+    return _dtype(**others)
 
 
 def _reach(w_size: Shape, dilation: Shape) -> Shape:
@@ -110,8 +130,9 @@ class _Shapes:
     """Relates the caller's shapes, which may leave out axes, to full ones."""
 
     def __init__(self, x: Shape, w: Shape, given: tuple[Any, ...]) -> None:
-        *rest, self._algorithm = given
-        self.options = Options.check(*rest)
+        """`given` is stride, padding, dilation, groups, mode, algorithm, and perhaps boundary."""
+        self._algorithm = given[5]
+        self.options = Options.check(*given[:5], *given[6:])
         self.summary = f"(x is {x}, w is {w}, groups={self.options.groups})"
         plain = len(w) in (1, 2) and len(x) == len(w)
         if not plain and not (3 <= len(w) <= 5 and len(x) in (len(w), len(w) - 1)):
@@ -160,6 +181,21 @@ class _Shapes:
                 f"x has {self.x[1]} channels, but w expects {expected} {self.summary}{hint}"
             )
 
+    def boundary(self, padding: Pairs) -> Boundary:
+        boundary = self.options.boundary
+        padded = [(size, sum(pair)) for size, pair in zip(self.x[2:], padding) if any(pair)]
+        if boundary == "zeros" or not padded:
+            return "zeros"
+        if not all(size for size, _ in padded):
+            raise ValueError(
+                f"boundary is {boundary!r}, but x has nothing to pad with {self.summary}"
+            )
+        if max(map(sum, padded)) >= options.INT_LIMIT // 2:
+            raise ValueError(
+                f"padding is {padding}, but with a boundary an axis has the limit of 2**30 - 1"
+            )
+        return boundary
+
     def geometry(self, direction: Direction, padding: Pairs) -> Convolution:
         algorithm = self._algorithm
         if algorithm is not None:
@@ -173,6 +209,7 @@ class _Shapes:
             groups=self.options.groups,
             flip=self.options.mode == "convolution",
             algorithm=algorithm,
+            boundary=self.boundary(padding),
         )
 
     def forward(self, direction: Direction) -> tuple[Convolution, Shape]:
@@ -198,7 +235,7 @@ class _Shapes:
     ) -> Problem[Convolution]:
         a, b = map(self.lift, inputs)
         layout = shared_layout(*((b, a) if geometry.direction == "backward_data" else (a, b)))
-        output = Tensor.laid_out(self.lifted(shape), a.dtype, layout)
+        output = Tensor.laid_out(self.lifted(shape), b.dtype, layout)
         first, second, result = _OPERANDS[geometry.direction]
         return Problem(
             {first: a, second: b}, {result: output}, geometry, addends, result_shapes=(shape,)
@@ -221,10 +258,10 @@ def shared_layout(*tensors: Tensor) -> Layout:
 def check_forward(
     x: Tensor, w: Tensor, bias: Tensor | None, residual: Tensor | None, *given: Any
 ) -> Problem[Convolution]:
-    """The last of `given` is the activation."""
-    if _dtype(x=x, w=w, bias=bias, residual=residual) == "int32" and given[-1]:
-        raise TypeError(f"the activation {given[-1][0]} needs a floating result, and this is int32")
-    shapes = _Shapes(x.shape, w.shape, given[:-1])
+    """`given` has the activation after the algorithm."""
+    activation = given[6]
+    expect_activatable(activation, _widening_dtype(x, w=w, bias=bias, residual=residual))
+    shapes = _Shapes(x.shape, w.shape, given[:6] + given[7:])
     geometry, y_shape = shapes.forward("forward")
     if residual:
         expect_shape("residual", residual, y_shape, "like the result")
@@ -232,7 +269,7 @@ def check_forward(
         "bias": shapes.bias(bias, shapes.w[0]),
         "residual": residual and shapes.lift(residual),
     }
-    return replace(shapes.problem(geometry, (x, w), y_shape, **addends), activation=given[-1])
+    return replace(shapes.problem(geometry, (x, w), y_shape, **addends), activation=activation)
 
 
 def _gradient(
@@ -241,6 +278,7 @@ def _gradient(
     shapes = _Shapes(x, w, given)
     geometry, y_shape = shapes.forward(direction)
     expect_shape("dy", inputs[1], y_shape, f"like the forward result {shapes.summary}")
+    geometry = replace(geometry, conjugate=inputs[1].dtype in COMPLEX)
     return shapes.problem(geometry, inputs, x if direction == "backward_data" else w)
 
 
@@ -251,7 +289,7 @@ def check_backward_data(w: Tensor, dy: Tensor, x_shape: Any, *given: Any) -> Pro
 
 
 def check_backward_filter(x: Tensor, dy: Tensor, w_shape: Any, *given: Any) -> Problem[Convolution]:
-    _dtype(x=x, dy=dy)
+    _widening_dtype(x, dy=dy)
     w = options.shape_option("w_shape", w_shape)
     return _gradient("backward_filter", x.shape, w, (x, dy), given)
 

@@ -6,8 +6,18 @@ from typing import Any
 import numpy as np
 
 from pycudnn.engines.reference.arrays import Array, engine
-from pycudnn.ops.convolution.problem import Convolution
+from pycudnn.ops.convolution.problem import Boundary, Convolution
 from pycudnn.problems.problem import Problem
+
+
+def _source(boundary: Boundary, places: Array, size: int) -> Array:
+    """The element that stands at each place of an axis which a boundary continues for ever."""
+    if boundary == "edge" or size == 1:
+        return places.clip(0, size - 1)
+    if boundary == "wrap":
+        return places % size
+    laps, rest = np.divmod(places, size if boundary == "symmetric" else size - 1)
+    return np.where(laps % 2, size - 1 - rest, rest)
 
 
 def _taps(problem: Problem[Convolution]) -> Iterator[tuple[Any, Any, Any]]:
@@ -15,9 +25,13 @@ def _taps(problem: Problem[Convolution]) -> Iterator[tuple[Any, Any, Any]]:
     geometry = problem.params
     x, w, y = problem["x"], problem["w"], problem["y"]
 
-    def along(axis: int, tap: int) -> tuple[slice, slice]:
+    def along(axis: int, tap: int) -> tuple[slice, slice | Array]:
         step = geometry.stride[axis]
         shift = tap * geometry.dilation[axis] - geometry.padding[axis][0]
+        if geometry.boundary != "zeros":
+            places = np.arange(y.shape[2 + axis]) * step + shift
+            index = _source(geometry.boundary, places, x.shape[2 + axis])
+            return slice(None), index.reshape(-1, *(1,) * (x.rank - 3 - axis))
         first = max(-(shift // step), 0)
         end = min((x.shape[2 + axis] - 1 - shift) // step + 1, y.shape[2 + axis])
         if first >= end:
@@ -31,7 +45,9 @@ def _taps(problem: Problem[Convolution]) -> Iterator[tuple[Any, Any, Any]]:
 
 @engine
 def plan(problem: Problem[Convolution], **given: Array) -> Array:
-    geometry, dtype = problem.params, given[next(iter(problem.inputs))].dtype
+    geometry, dtype = problem.params, np.result_type(*(given[name] for name in problem.inputs))
+    if geometry.conjugate:
+        given |= {name: given[name].conj() for name in problem.inputs if name != "y"}
     x_shape, w_shape, y_shape = (problem[name].shape for name in "xwy")
 
     def seen(reached: Any, met: Any) -> Array:
@@ -53,7 +69,11 @@ def plan(problem: Problem[Convolution], **given: Array) -> Array:
         w, dy, dx = given["w"], columns(given["y"]), np.zeros(x_shape, dtype)
         for tap, reached, met in _taps(problem):
             shares = matrices(w[tap]).swapaxes(1, 2) @ dy
-            dx[met] += shares.reshape(x_shape[:2] + y_shape[2:])[reached]
+            shares = shares.reshape(x_shape[:2] + y_shape[2:])[reached]
+            if geometry.boundary == "zeros":
+                dx[met] += shares
+            else:  # One tap may meet an element several times.
+                np.add.at(dx, met, shares)
         return dx
 
     if geometry.direction == "forward":

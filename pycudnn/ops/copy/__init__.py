@@ -23,6 +23,7 @@ COPY = Operation(
     check_copy,
     {**COPY_ENGINES, "classic": classic.plan},
     aliases=frozenset({"x"}),
+    takes_complex=True,
     floating=False,
 )
 TO_DEVICE = replace(COPY, name="to_device", inputs=("array",), transfer_to="device")
@@ -46,7 +47,8 @@ class CopyOperations(Operations):
     ) -> Array:
         """Gives `alpha * x + beta * out` as a dense array, cast to `dtype` and in `layout`.
 
-        By default the result keeps the dtype of x and the order of its axes in memory.
+        By default the result keeps the dtype of x and the order of its axes in memory. A real x
+        may be cast to a complex dtype, but not the reverse.
         One step of gradient descent is `dnn.copy(dw, out=w, alpha=-rate, beta=1)`.
 
         >>> w = np.array([1.0, 2.0])

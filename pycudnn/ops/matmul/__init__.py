@@ -3,7 +3,9 @@
 from pycudnn.engines import Plan
 from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
 from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.complex_steps import if_complex
 from pycudnn.ops.matmul import classic, graph, kernel, reference
+from pycudnn.ops.matmul.composition import complex_product
 from pycudnn.ops.matmul.problem import check_matmul
 from pycudnn.problems.problem import Problem
 from pycudnn.runner.operation import Operation
@@ -30,6 +32,8 @@ MATMUL = Operation(
         "kernel": kernel.plan,
         "reference": reference.plan,
     },
+    takes_complex=True,
+    recipe=if_complex(complex_product),
     scalars=("coef",),
     optional=frozenset({"bias"}),
     tuned=("graph", "classic", "kernel"),
@@ -53,7 +57,8 @@ class MatmulOperations(Operations):
         """Gives `activation(alpha * (a @ b) + bias + beta * out)`.
 
         Batches broadcast and vectors gain an axis as in `numpy.matmul`, and the bias broadcasts to
-        the result. A transposed view, such as `w.T`, is used where it is.
+        the result. A transposed view, such as `w.T`, is used where it is. Complex arrays are
+        not conjugated, and take no activation.
         """
         last = None if activation is None else fused("matmul", activation)
         return self._run(MATMUL, (a, b, bias, out), (last,), alpha, beta, last and last[1:])

@@ -6,7 +6,7 @@ the same batch. An operand that is broadcast has strides of 0 there.
 
 from itertools import zip_longest
 
-from pycudnn.problems.options import float_dtype
+from pycudnn.problems.options import expect_activatable, inexact_dtype
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
@@ -21,7 +21,8 @@ def _batch(a: Shape, b: Shape) -> Shape | None:
 def check_matmul(
     a: Tensor, b: Tensor, bias: Tensor | None, activation: tuple[str, float] | None
 ) -> Problem[None]:
-    dtype = float_dtype(a=a, b=b, bias=bias)
+    dtype = inexact_dtype(a=a, b=b, bias=bias)
+    expect_activatable(activation, dtype)
     summary = f"(a is {a.shape}, b is {b.shape})"
     if not (a.rank and b.rank):
         raise ValueError(f"a and b must each have at least one axis {summary}")

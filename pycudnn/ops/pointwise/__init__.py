@@ -18,6 +18,7 @@ FORWARD = Operation(
     scalars=halves(*NAMES),
     optional=frozenset(NAMES),
     aliases=frozenset(NAMES),
+    takes_complex=True,
     floating=False,
 )
 BACKWARD = Operation(
@@ -59,7 +60,8 @@ class PointwiseOperations(Operations):
 
         Arrays share one dtype, apart from the condition of "where" and an integer exponent of
         "pow". A number is passed at launch. Where it is compared or chosen it takes their dtype,
-        and in arithmetic on a half type it keeps the precision of float32.
+        and in arithmetic on a half type it keeps the precision of float32. Complex numbers have
+        "add", "subtract", "multiply", "divide", "negative", "abs" and "conjugate".
 
         >>> x = np.array([-2.0, 3.0])
         >>> dnn.pointwise("pow", x, 2)

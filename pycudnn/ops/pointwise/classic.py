@@ -9,7 +9,7 @@ from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import BETA
 from pycudnn.engines.plan import Binding
 from pycudnn.ops.pointwise.problem import Pointwise
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import COMPLEX, accumulator
 from pycudnn.problems.problem import Problem
 
 # cuDNN's operation, and the factor of each operand.
@@ -27,6 +27,8 @@ def plan(problem: Problem[Pointwise], target: Target) -> Answer:
     pointwise, y = problem.params, problem.output
     if pointwise.op not in _ROWS or pointwise.numbers:
         return Refusal(f"cudnnOpTensor has only {', '.join(_ROWS)}, and only of arrays")
+    if pointwise.dtype in COMPLEX:
+        return Refusal("cuDNN has no complex types")
     name, *factors = _ROWS[pointwise.op]
     names = ["a", "b" if "b" in problem.tensors else "a"]
     if problem["a"].size != y.size:

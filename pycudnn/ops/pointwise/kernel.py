@@ -5,8 +5,9 @@ from pycudnn.engines.kernel.elementwise import elementwise_plan
 from pycudnn.engines.kernel.reduction import SUM, Reducer, reduction_plan
 from pycudnn.engines.kernel.source import Operand, named, number
 from pycudnn.engines.steps import in_turn
+from pycudnn.ops.pointwise.complex_kernel import complex_plan
 from pycudnn.ops.pointwise.problem import NAMES, Pointwise
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import COMPLEX, accumulator
 from pycudnn.problems.numbers import halves
 from pycudnn.problems.problem import Problem
 
@@ -56,6 +57,7 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "sign": ("sign(a)",),
     "abs": ("absolute(a)", "sign(a)"),
     "negative": ("-a", "-1"),
+    "conjugate": ("a", "1"),
     "reciprocal": ("reciprocal(a)", "-1 / a / a"),
     "square": ("a * a", "2 * a"),
     "sqrt": ("sqrt(a)", "1 / (2 * sqrt(a))"),
@@ -102,6 +104,8 @@ def _map(problem: Problem[Pointwise], target: Target, name: str, result: str, ou
 
 
 def forward(problem: Problem[Pointwise], target: Target) -> Plan:
+    if problem.params.dtype in COMPLEX:
+        return complex_plan(problem, target)
     return _map(problem, target, problem.params.op, _ROWS[problem.params.op][0], "out")
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from pycudnn.problems.dtypes import FLOATS, INTEGERS, accumulator
+from pycudnn.problems.dtypes import COMPLEX, FLOATS, INTEGERS, accumulator
 from pycudnn.problems.numbers import check_element, split_number
 from pycudnn.problems.options import choice, common_dtype, expect_shape, float_dtype
 from pycudnn.problems.problem import Problem
@@ -20,6 +20,7 @@ PointwiseOp = Literal[
     "logical_and", "logical_or", "logical_xor", "logical_not", "isnan", "isinf", "isfinite",
     "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift",
     "floor", "ceil", "trunc", "round", "sign", "abs", "negative", "reciprocal", "square",
+    "conjugate", "conj",
     "sqrt", "exp", "expm1", "log", "log1p", "erf", "sin", "cos", "tan",
     "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh",
     "power", "remainder", "absolute", "rint",
@@ -57,15 +58,16 @@ SIGNATURES = {
         "left_shift right_shift": Signature(2, INTEGERS, "same"),
         "floor ceil trunc round sign": Signature(1, _NUMBERS, "same"),
         "abs": Signature(1, _ALL, "smooth"),
-        "negative reciprocal square": Signature(1, _NUMBERS, "smooth"),
+        "negative reciprocal square conjugate": Signature(1, _NUMBERS, "smooth"),
         "sqrt exp expm1 log log1p erf sin cos tan sinh cosh tanh": Signature(1, FLOATS, "smooth"),
         "arcsin arccos arctan arcsinh arccosh arctanh": Signature(1, FLOATS, "smooth"),
     }.items()
     for name in names.split()
 }
-ALIASES = {"power": "pow", "remainder": "mod", "absolute": "abs", "rint": "round"} | {
-    "a" + name[3:]: name for name in SIGNATURES if name.startswith("arc")
-}
+ALIASES = {"power": "pow", "remainder": "mod", "absolute": "abs", "rint": "round"}
+ALIASES |= {"conj": "conjugate"} | {"a" + n[3:]: n for n in SIGNATURES if n.startswith("arc")}
+COMPLEX_OPS = ("add", "subtract", "multiply", "divide", "negative", "abs", "conjugate")
+"""These also take complex numbers, for which they have no gradient."""
 _CHOOSING = ("minimum", "maximum", "clip", "where")
 MAX_OPERANDS = 3
 NAMES = ("a", "b", "c")
@@ -77,11 +79,13 @@ class Pointwise:
     Attributes:
         dtype: of the operands, apart from a condition or an integer exponent.
         numbers: which of a, b and c are numbers and not arrays.
+        complex_numbers: those of them that were given as complex numbers.
     """
 
     op: str
     dtype: str
     numbers: tuple[str, ...]
+    complex_numbers: tuple[str, ...] = ()
 
     @property
     def number_dtype(self) -> str:
@@ -119,6 +123,8 @@ def _pointwise(
     name = choice("op", op, [*SIGNATURES, *ALIASES])
     name = ALIASES.get(name, name)
     arity, dtypes, _ = SIGNATURES[name]
+    if name in COMPLEX_OPS:
+        dtypes = (*dtypes, *COMPLEX)
     if len(kinds) != arity:
         raise TypeError(f"{op} takes {arity} operand{'s' * (arity > 1)}, not {len(kinds)}")
     names = ("condition", "a", "b") if name == "where" else NAMES
@@ -140,6 +146,8 @@ def _pointwise(
         del arrays["b"]
     if arrays:
         dtype = common_dtype(**arrays)
+    elif "complex" in numbers.values():
+        dtype = "complex128"
     elif "float" in numbers.values() or "int64" not in dtypes:
         dtype = "float64"
     else:
@@ -151,7 +159,10 @@ def _pointwise(
         check_element(number, kind, dtype)
         if (name, number) == ("pow", "b") and kind.startswith("-") and dtype not in FLOATS:
             raise ValueError("b is negative, and integers have no negative powers")
-    return Pointwise(name, dtype, tuple(n for n, kind in zip(NAMES, kinds) if kind)), shape
+    given = {n: kind for n, kind in zip(NAMES, kinds) if kind}
+    return Pointwise(
+        name, dtype, tuple(given), tuple(n for n in given if given[n] == "complex")
+    ), shape
 
 
 def check_forward(
@@ -160,6 +171,8 @@ def check_forward(
     pointwise, shape = _pointwise((a, b, c), op, kinds)
     largest = max(filter(None, (a, b, c)), key=lambda tensor: tensor.size, default=None)
     dtype = "bool" if SIGNATURES[pointwise.op].gives == "bool" else pointwise.dtype
+    if pointwise.op == "abs":
+        dtype = COMPLEX.get(dtype, dtype)
     result = Tensor.dense(shape, dtype, largest.broadcast(shape).order if largest else None)
     return Problem({"a": a, "b": b, "c": c}, {"out": result}, pointwise)
 
@@ -175,6 +188,8 @@ def check_backward(
     pointwise, shape = _pointwise((a, b, c), op, kinds)
     if SIGNATURES[pointwise.op].gives != "smooth":
         raise ValueError(f"{op} has no gradient")
+    if pointwise.complex_numbers:
+        raise TypeError(f"{pointwise.complex_numbers[0]} is complex, but must be a real number")
     values = {n: t for n, t in zip(NAMES, (a, b, c)) if t and t.dtype == pointwise.dtype}
     pointwise = replace(pointwise, dtype=float_dtype(**values, dy=dy))
     expect_shape("dy", dy, shape, "like the forward result")

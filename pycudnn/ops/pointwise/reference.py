@@ -65,6 +65,7 @@ _ROWS: dict[str, tuple[Formula, ...]] = {
     "round": (_rounding(np.rint),),
     "abs": (np.abs, np.sign),
     "negative": (np.negative, lambda a: -1),
+    "conjugate": (np.conjugate, lambda a: 1),
     "reciprocal": (
         lambda a: 1 / a if a.dtype.kind == "f" else a * (abs(a) == 1),
         lambda a: -1 / a / a,
@@ -97,7 +98,7 @@ def _operands(pointwise: Pointwise, given: Mapping[str, Any]) -> list[Any]:
     operands = {name: given[name] for name in NAMES[: SIGNATURES[pointwise.op].arity]}
     for name in pointwise.numbers:
         dtype = "bool" if (pointwise.op, name) == ("where", "a") else pointwise.number_dtype
-        operands[name] = element(dtype, given, name)
+        operands[name] = element(dtype, given, name, name in pointwise.complex_numbers)
     return list(operands.values())
 
 

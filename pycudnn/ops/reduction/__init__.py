@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from pycudnn.ops.base import Array, Operations, kernel_first
+from pycudnn.ops.complex_steps import if_complex, pairwise
 from pycudnn.ops.reduction import classic, kernel, problem, reference
 from pycudnn.ops.reduction.problem import ARG_OPS, ReduceOp
 from pycudnn.problems.dtypes import dtype_option
@@ -17,6 +18,8 @@ REDUCE = Operation(
     problem.check_forward,
     kernel_first(kernel.forward, repairing(classic.plan, kernel.repair), reference.forward),
     own_dtype=frozenset({"out"}),
+    takes_complex=True,
+    recipe=if_complex(pairwise),
 )
 # As floats, large integers in a list would tie.
 _LOCATE = replace(REDUCE, floating=False)
@@ -45,7 +48,8 @@ class ReductionOperations(Operations):
 
         `dtype` may be a wider float than x, which is then also what it accumulates in. Integers
         and bools have sum, prod, min and max as in NumPy. argmin and argmax give int64: the first
-        extreme or NaN, counted through the reduced axes in C order.
+        extreme or NaN, counted through the reduced axes in C order. Complex numbers have sum and
+        mean.
 
         >>> dnn.reduce([[3.0, 4.0], [6.0, 8.0]], "norm2", 1)
         array([ 5., 10.])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import nan, prod
 from typing import Any, Literal, get_args
 
-from pycudnn.problems.dtypes import DTYPES, FLOATS
+from pycudnn.problems.dtypes import COMPLEX, DTYPES, FLOATS
 from pycudnn.problems.options import axes_option, choice, flag, float_dtype
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
@@ -43,6 +43,10 @@ def _reduction(x: Tensor, op: object, axis: Any) -> tuple[Reduction, Shape, Shap
 
 def _result_dtypes(x: Tensor, op: str) -> tuple[str, ...]:
     """What the result may be, with the default first."""
+    if x.dtype in COMPLEX:
+        if op not in ("sum", "mean"):
+            raise TypeError(f"x is {x.dtype}, and complex numbers have only sum and mean, not {op}")
+        return tuple(d for d in COMPLEX if DTYPES[d].itemsize >= x.itemsize)
     if op in ARG_OPS:
         return ("int64",)
     if x.dtype in FLOATS or op not in _ANY_DTYPE:

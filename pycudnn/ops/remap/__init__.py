@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.complex_steps import if_complex, pairwise
 from pycudnn.ops.remap import kernel, problem, reference, resize
+from pycudnn.ops.remap.composition import complex_pad
 from pycudnn.ops.remap.problem import PadMode, PadWidths
 from pycudnn.ops.remap.resize import Coordinates, Region, ResizeMode, Rounding, Scale
 from pycudnn.problems.numbers import element, halves
@@ -16,6 +18,8 @@ PAD = Operation(
     problem.check_pad,
     {"kernel": kernel.forward, "reference": reference.forward},
     scalars=halves("value"),
+    takes_complex=True,
+    recipe=if_complex(complex_pad),
     floating=False,
 )
 PAD_BACKWARD = Operation(
@@ -23,10 +27,14 @@ PAD_BACKWARD = Operation(
     ("dy",),
     problem.check_pad_backward,
     {"kernel": kernel.backward, "reference": reference.backward},
+    takes_complex=True,
+    recipe=if_complex(pairwise),
 )
-TILE = replace(PAD, name="tile", check=problem.check_tile)
-RESIZE = replace(PAD, name="resize", check=resize.check_forward, floating=True)
-RESIZE_BACKWARD = replace(PAD_BACKWARD, name="resize_backward", check=resize.check_backward)
+TILE = replace(PAD, name="tile", check=problem.check_tile, takes_complex=False)
+RESIZE = replace(PAD, name="resize", check=resize.check_forward, floating=True, takes_complex=False)
+RESIZE_BACKWARD = replace(
+    PAD_BACKWARD, name="resize_backward", check=resize.check_backward, takes_complex=False
+)
 
 
 class RemapOperations(Operations):
@@ -36,7 +44,7 @@ class RemapOperations(Operations):
         padding: PadWidths,
         *,
         mode: PadMode = "constant",
-        value: float = 0,
+        value: complex = 0,
         out: Array = None,
         alpha: float = 1.0,
         beta: float = 0.0,
@@ -46,6 +54,8 @@ class RemapOperations(Operations):
         Args:
             padding: an int for every axis; or for each of the trailing axes an int or a
                 (before, after) pair. A negative amount crops, before anything is padded.
+            mode: past the end of a b c, "edge" gives c c, "reflect" b a, "symmetric" c b, and
+                "wrap" a b.
             value: what the mode "constant" pads with.
 
         >>> dnn.pad([1, 2, 3], [(2, -1)], mode="edge")

@@ -1,7 +1,7 @@
 """Operations that read each axis of x at positions given by a formula. Here, pad and tile."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 from pycudnn.ops.gather.problem import expect_summable
@@ -48,11 +48,13 @@ class Remap:
 
     Attributes:
         fills: whether there may be places that are not `inside`.
+        complex_value: whether the value was given as a complex number.
     """
 
     kind: Kind
     maps: tuple[AxisMap, ...]
     fills: bool = False
+    complex_value: bool = False
 
 
 def forward_problem(x: Tensor, shape: Shape, remap: Remap) -> Problem[Remap]:
@@ -109,7 +111,8 @@ def _pad(x: Shape, pairs: Pairs, mode: object) -> tuple[Shape, Remap]:
 
 def check_pad(x: Tensor, padding: Any, mode: object, value: str) -> Problem[Remap]:
     check_element("value", value, x.dtype)
-    return forward_problem(x, *_pad(x.shape, _pairs(padding, x.rank), mode))
+    shape, remap = _pad(x.shape, _pairs(padding, x.rank), mode)
+    return forward_problem(x, shape, replace(remap, complex_value=value == "complex"))
 
 
 def check_pad_backward(dy: Tensor, padding: Any, mode: object) -> Problem[Remap]:

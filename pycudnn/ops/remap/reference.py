@@ -36,7 +36,8 @@ def _inside(problem: Problem[Remap]) -> tuple[slice, ...]:
 
 @engine
 def forward(problem: Problem[Remap], x: Array | None, **scalars: Any) -> Array:
-    y = np.full(problem.output.shape, element(problem.output.dtype, scalars, "value"))
+    value = element(problem.output.dtype, scalars, "value", problem.params.complex_value)
+    y = np.full(problem.output.shape, value)
     if x is None:
         return y
     for axis in problem.params.maps:
