@@ -4,9 +4,19 @@ import ml_dtypes
 import numpy as np
 from support import FLOATS, REFERENCE
 
+INEXACT = [*FLOATS, np.dtype(np.complex64), np.dtype(np.complex128)]
+
+
+def widest(array):
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
 
 def data(shape, dtype, kind="normal", seed=0, scale=1):
     random, dtype = np.random.default_rng([seed, len(shape)]), np.dtype(dtype)
+    if dtype.kind == "c":
+        return np.asarray(
+            data((*shape, 2), np.finfo(dtype).dtype, kind, seed, scale).view(dtype)[..., 0]
+        )
     if dtype not in FLOATS:
         return np.asarray(_integers(random, shape, dtype, kind, scale))
     values, top = np.asarray(random.standard_normal(shape)), float(ml_dtypes.finfo(dtype).max)
@@ -73,6 +83,10 @@ def perturbed(array, size, seed=1):
 
     The move is a hash of the value, so ties stay ties and a constant stays one.
     """
+    if array.dtype.kind == "c":
+        return np.asarray(
+            perturbed(array.real, size, seed) + 1j * perturbed(array.imag, size, seed)
+        )
     if array.dtype not in FLOATS:
         return array.copy()
     with np.errstate(all="ignore"):

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from support import VIEWS
 
 from pycudnn.ops.activation.problem import MODES
-from pycudnn.ops.pointwise.problem import SIGNATURES
+from pycudnn.ops.pointwise.problem import COMPLEX_OPS, SIGNATURES
 from pycudnn.ops.reduction.problem import ReduceOp
 from pycudnn.ops.remap.resize import Coordinates, Rounding
-from pycudnn.problems.dtypes import FLOATS, HALVES, INTEGERS
+from pycudnn.problems.dtypes import COMPLEX, FLOATS, HALVES, INTEGERS, SHORT_INTEGERS
 
 DTYPES = ["float32", "float16", "bfloat16", "float64"]
 ANY_DTYPE = [*DTYPES, *DTYPES, *INTEGERS, "bool"]
@@ -175,6 +175,70 @@ def convolution(d):
     options["mode"] = d.pick("cross_correlation", "convolution")
     x_shape = (d.between(1, 4), groups * inputs, *size)
     return convolution_case(d, x_shape, (groups * outputs, inputs, *taps), options, VALUES)
+
+
+def filtering(d):
+    """Convolutions with a boundary, of complex numbers, or of an integer image."""
+    rank, groups = d.pick(2, 2, 1, 3), d.pick(1, 1, 2, 3)
+    taps, (stride, dilation) = (
+        d.each(rank, 1, 9 // rank),
+        (d.each(rank, 1, d.pick(1, 2)) for _ in range(2)),
+    )
+    padding = d.pick("same", "full", tuple(zip(d.each(rank, 0, 9), d.each(rank, 0, 9))))
+    # Named padding always leaves a result, so there x may be shorter than the filter.
+    least = [0 if isinstance(padding, str) else (t - 1) * gap for t, gap in zip(taps, dilation)]
+    size = [n + more for n, more in zip(least, d.each(rank, 1, 24 // rank))]
+    inputs, outputs = (d.pick(1, 1, 2, 3, 8) for _ in range(2))
+    x_shape, w_shape = (d.between(1, 2), groups * inputs, *size), (groups * outputs, inputs, *taps)
+    options = keywords(stride=stride, padding=padding, dilation=dilation, groups=groups)
+    y = f"shape_of_conv({x_shape}, {w_shape}, {options})"
+    options += f", mode={d.pick('cross_correlation', 'convolution')!r}"
+    given = f"{options}, boundary={d.pick('symmetric', 'edge', 'reflect', 'wrap', 'zeros')!r}"
+    dtype = x_dtype = d.pick(*DTYPES, *COMPLEX)
+    if dtype in ("float32", "float64") and d.flag():
+        x_dtype = d.pick(*SHORT_INTEGERS)
+    x_values = ("normal", "wide") if x_dtype in INTEGERS else ("normal", "integers")
+    which = d.pick("conv", "conv_backward_data", "conv_backward_filter", "conv_transpose")
+    if which == "conv_backward_filter":
+        d.data("x", x_shape, x_dtype, *x_values)
+        d.data("dy", y, dtype, "normal", "integers")
+        call = f"dnn.{which}(x, dy, {w_shape}, {given})"
+    elif which == "conv":
+        d.data("x", x_shape, x_dtype, *x_values)
+        d.data("w", w_shape, dtype, "normal", "integers")
+        given += f", bias={d.data('bias', w_shape[:1], dtype, 'normal')}" if d.flag() else ""
+        given += f", residual={d.data('residual', y, dtype, 'normal')}" if d.flag() else ""
+        call = f"dnn.conv(x, w, {given}{activation_option(d) if dtype in FLOATS else ''})"
+    else:
+        d.data("w", w_shape, dtype, "normal", "integers")
+        d.data("dy", y, dtype, "normal", "integers")
+        call = f"dnn.conv_backward_data(w, dy, {x_shape}, {given})"
+        if which == "conv_transpose" and min(size) > 2:
+            call = f"dnn.conv_transpose(dy, w, {options})"
+    return d.case(call, "products", engines=("graph", "classic", "kernel"))
+
+
+def complex_numbers(d):
+    """Those of their operations that are no convolution."""
+    dtype, shape, values = d.pick(*COMPLEX), d.shape(1, 4, 5000), ("normal", "integers")
+    which = d.pick("pointwise", "matmul", "reduce", "pad", "copy")
+    d.data("x", shape, d.pick(dtype, COMPLEX[dtype]) if which == "copy" else dtype, *values)
+    if which == "pointwise":
+        op, other = d.pick(*COMPLEX_OPS), ""
+        if SIGNATURES[op].arity == 2:
+            number = d.pick(None, None, 2, 0.5 - 3j)
+            other = f", {number or d.data('b', d.broadcast(shape), dtype, 'normal')}"
+        return d.case(f"dnn.pointwise({op!r}, x{other})", engines=("kernel",))
+    if which == "matmul":
+        d.data("b", (*d.broadcast(shape[:-2]), shape[-1], d.between(1, 9)), dtype, *values)
+        return d.case("dnn.matmul(x, b)", "products", engines=("graph", "classic", "kernel"))
+    if which == "reduce":
+        return d.case(f"dnn.reduce(x, {d.pick('sum', 'mean')!r}, {d.axes(len(shape))})", "terms")
+    if which == "pad":
+        mode = d.pick("constant", "edge", "reflect", "symmetric", "wrap")
+        options = keywords(mode=mode, value=d.pick(0, 2, 0.5 - 3j))
+        return d.case(f"dnn.pad(x, [{d.each(2, 0, 5)}], {options})")
+    return d.case(f"dnn.copy(x, dtype={dtype!r})", engines=("kernel",))
 
 
 def large_convolution(d):
@@ -407,7 +471,7 @@ def indexing(d):
 def remap(d):
     which, shape = d.pick("pad", "resize", "tile"), d.shape(elements=4100)
     if which == "pad":
-        mode = d.pick("constant", "edge", "reflect", "wrap")
+        mode = d.pick("constant", "edge", "reflect", "symmetric", "wrap")
         pairs = [(d.between(-(n // 3), 4), d.between(-(n // 3), 9)) for n in shape[-2:]]
         first, options = pairs, f"mode={mode!r}"
     elif which == "resize":
@@ -483,7 +547,19 @@ def recurrent(d):
 
 
 SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwise, reduction]
-SMALL += [pooling, norm, lrn, random, indexing, remap, grid, ctc, recurrent]
+SMALL += [
+    pooling,
+    norm,
+    lrn,
+    random,
+    indexing,
+    remap,
+    grid,
+    ctc,
+    recurrent,
+    filtering,
+    complex_numbers,
+]
 LARGE = [large_convolution, large_matmul, large_batch_norm]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}
 

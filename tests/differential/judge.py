@@ -14,7 +14,16 @@ import ml_dtypes
 import numpy as np
 from support import FLOATS, REFERENCE, host, viewed
 
-from differential.arrays import data, data_like, each_array, flat, perturbed, shape_of_conv
+from differential.arrays import (
+    INEXACT,
+    data,
+    data_like,
+    each_array,
+    flat,
+    perturbed,
+    shape_of_conv,
+    widest,
+)
 from pycudnn import Cudnn, NotSupportedError, RnnDescriptor
 
 CONTRACT = {"float64": 1e-13, "float32": 5e-5, "tf32": 2e-3, "float16": 2e-3, "bfloat16": 1e-2}
@@ -58,9 +67,9 @@ class Expected:
             for expression in case.arrays.values()
             for word in ("offset", "constant", "integers", "special")
         )
-        floats = [array for array in flat(self.arrays) if array.dtype in FLOATS]
+        floats = [array for array in flat(self.arrays) if array.dtype in INEXACT]
         self.large = any(array.size >= LARGE for array in floats)
-        self.precision = floats[0].dtype.name if floats else None
+        self.precision = ml_dtypes.finfo(floats[0].dtype).dtype.name if floats else None
         if self.precision == "float32" and case.settings.get("tf32"):
             self.precision = "tf32"
         first = each_array(
@@ -70,17 +79,17 @@ class Expected:
         if case.out:
             self.arrays["out"] = each_array(self._old_values, first)
         self.exact = self._reference(0)
-        if any(dtype not in FLOATS for dtype in self.dtypes[: len(flat(first))]):
+        if any(dtype not in INEXACT for dtype in self.dtypes[: len(flat(first))]):
             # A number is compared with an array in that array's own dtype.
             native = self._flat(*self._evaluate(REFERENCE, each_array(np.copy, self.arrays)))
-            self.exact = [a if a.dtype in FLOATS else b for a, b in zip(self.exact, native)]
+            self.exact = [a if a.dtype in INEXACT else b for a, b in zip(self.exact, native)]
         self.results = len(flat(first))
         self.bounds = self._bounds()
 
     def _old_values(self, like):
         if self.case.scaling[1]:
             return data_like(like, "normal", 1)
-        return np.full_like(like, np.nan if like.dtype in FLOATS else 1)
+        return np.full_like(like, np.nan if like.dtype in INEXACT else 1)
 
     def _evaluate(self, dnn, arrays, line=None):
         return eval(line or self.case.line, NAMES | arrays | {"dnn": dnn}), arrays
@@ -92,6 +101,7 @@ class Expected:
     def _reference(self, size, seed=1):
         arrays = each_array(partial(perturbed, size=size, seed=seed), self.arrays)
         line = self.case.line
+        line = line.replace("'complex64'", "'complex128'")
         for dtype in FLOATS:
             line = line.replace(repr(dtype.name), "'float64'")
         return self._flat(*self._evaluate(REFERENCE, arrays, line))
@@ -100,12 +110,13 @@ class Expected:
         """The rounding of what is held between the steps of a call."""
         case = self.case
         added_to = any(word in case.line for word in ("bias", "residual", "activation", "beta"))
+        added_to |= "backward_data" in case.call and "boundary" in case.call
         rounds = case.sums == "steps" or (case.sums == "products" and added_to)
         # cuDNN's gradient of LRN takes more from the rounded y than the reference does.
         if self.precision and (rounds or self.precision == "tf32" or self._is_classic("lrn_back")):
             dtype = {"tf32": "float16"}.get(self.precision, self.precision)
             return max(float(ml_dtypes.finfo(dtype).eps) / 2, 2.0**-50), dtype
-        single = dtype != np.float64 or self.precision != "float64"
+        single = dtype not in (np.float64, np.complex128) or self.precision != "float64"
         return (2.0**-24, "float32") if single else (2.0**-52, "float64")
 
     def _is_classic(self, method):
@@ -138,12 +149,12 @@ class Expected:
         share = (8 if coarse else share * (1 if self.normal or not self.case.sums else 16)) * unit
         bounds = []
         for place, (exact, dtype) in enumerate(zip(self.exact, self.dtypes)):
-            if dtype not in FLOATS:
+            if dtype not in INEXACT:
                 bounds.append(None)
                 continue
             limits, finite = ml_dtypes.finfo(dtype), exact[np.isfinite(exact)]
             peak = _peak(exact)
-            typical = peak * np.sqrt(np.mean((finite / peak) ** 2)) if peak else 0
+            typical = peak * np.sqrt(np.mean(abs(finite / peak) ** 2)) if peak else 0
             bound = (float(limits.eps) + share) * abs(exact) + share * typical * bool(
                 self.case.sums
             )
@@ -165,7 +176,7 @@ class Expected:
                 to_device=lambda a: allocation.append(dnn.to_device(a)) or allocation[0]
             )
             placed = viewed(array, view, keeping)
-            if view in ("sliced", "offset") and array.dtype in FLOATS and inputs_too:
+            if view in ("sliced", "offset") and array.dtype in INEXACT and inputs_too:
                 guarded.append((allocation[0], viewed(np.zeros(array.shape, "f2"), view).base))
             return placed
 
@@ -191,7 +202,7 @@ class Expected:
             return f"it is {found.dtype} {found.shape}, and not {dtype} {exact.shape}"
         if bound is None:
             return _first(found != exact, found, exact, "are wrong")
-        found, top = found.astype(np.float64), float(ml_dtypes.finfo(dtype).max)
+        found, top = widest(found), float(ml_dtypes.finfo(dtype).max)
         finite, same = np.isfinite(exact), (found == exact) | (np.isnan(found) & np.isnan(exact))
         if not self.case.sums and "backward" not in self.case.call:
             kept = same | (np.isnan(found) & (self.case.scaling != (1, 0)))
@@ -214,7 +225,7 @@ class Expected:
     def _may_spread(self, place):
         """Where a value that is not finite may reach more results than it does in NumPy."""
         spoiled = {
-            name: ~np.isfinite(array.astype(np.float64))
+            name: ~np.isfinite(widest(array))
             for name, array in self.arrays.items()
             if name in ("x", "w", "dy") and place < self.results
         }
@@ -229,7 +240,7 @@ class Expected:
 
 
 def _peak(array):
-    values = abs(np.asarray(array).astype(np.float64))
+    values = abs(widest(np.asarray(array)))
     return values[np.isfinite(values)].max(initial=0)
 
 
