@@ -181,8 +181,9 @@ class DeviceBuffer(View):
         >>> dnn.to_device([1 + 2j, 3 - 4j]).imag.to_host()
         array([ 2., -4.])
         """
+        self._open_memory()
         if self._tensor.dtype not in COMPLEX:
-            raise TypeError(f"a buffer of {self._tensor.dtype} has no imaginary parts to view")
+            raise AttributeError(f"a buffer of {self._tensor.dtype} has no imaginary parts to view")
         return self._view(*self._tensor.part(imaginary=True))
 
     def view(self, dtype: Any) -> Self:

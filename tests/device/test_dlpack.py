@@ -80,7 +80,7 @@ def test_a_capsule_is_read_as_it_says(dnn, ramp, fields, expected):
         ({"device_type": 2, "device": 5, "data": 2**46}, ValueError, "x is on GPU 5"),
         ({"data": 0}, ValueError, "x has no memory"),
         ({"data": 20000}, ValueError, "x has no memory"),
-        ({"code": 5, "bits": 64}, TypeError, "type code 5"),
+        ({"code": 5, "bits": 32}, TypeError, "type code 5"),
         ({"lanes": 4}, TypeError, "4 lanes"),
     ],
 )

@@ -215,7 +215,9 @@ def filtering(d):
         call = f"dnn.conv_backward_data(w, dy, {x_shape}, {given})"
         if which == "conv_transpose" and min(size) > 2:
             call = f"dnn.conv_transpose(dy, w, {options})"
-    return d.case(call, "products", engines=("graph", "classic", "kernel"))
+    case = d.case(call, "products", engines=("graph", "classic", "kernel"))
+    # A boundary repeats values, so a sum can cancel further than TF32's bound allows for.
+    return replace(case, settings=case.settings | {"tf32": False})
 
 
 def complex_numbers(d):

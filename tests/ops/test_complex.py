@@ -33,7 +33,7 @@ def test_buffers_and_their_parts(dnn, dtype):
     assert_equal(buffer, z.real + 1j * z.real)
     assert_equal(dnn.zeros(3, dtype), 0)
     assert dnn.pinned_empty(3, dtype).dtype == dtype
-    with pytest.raises(TypeError, match="no imaginary parts"):
+    with pytest.raises(AttributeError, match="no imaginary parts"):
         _ = buffer.real.imag
 
 

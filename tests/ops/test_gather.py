@@ -229,7 +229,7 @@ X = np.ones((2, 3), "i1")
         ("full", ((2, 3), -1, "u1"), ValueError, "value is out of range"),
         ("full", ((2, 3), 2, "bool"), ValueError, "value is out of range"),
         ("full", ((2, 3), 1.5, "i1"), TypeError, "value must be an integer"),
-        ("full", ((2, 3), "1", "i1"), TypeError, "value must be a real number"),
+        ("full", ((2, 3), "1", "i1"), TypeError, "value must be a number"),
         ("full", ((2, 3), 1, "f4"), TypeError, "out is int8"),
         ("one_hot", ([0, 1], -1), ValueError, "depth is -1"),
         ("one_hot", ([0.5], 3), TypeError, "indices is float64"),

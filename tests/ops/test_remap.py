@@ -194,7 +194,7 @@ X = np.ones((2, 3, 4), "i1")
         ("pad", (X, 0), {"mode": "mirror"}, ValueError, "mode is 'mirror'"),
         ("pad", (X, 0), {"value": 128}, ValueError, "value is out of range"),
         ("pad", (X, 0), {"value": 0.5}, TypeError, "value must be an integer"),
-        ("pad", (X, 0), {"value": [1]}, TypeError, "value must be a real number"),
+        ("pad", (X, 0), {"value": [1]}, TypeError, "value must be a number"),
         ("pad", (X, 0), {"alpha": 2}, TypeError, "need a floating result"),
         ("pad", (X, 1), {}, ValueError, r"out is \(2, 3, 4\)"),
         ("pad_backward", (X, 2), {}, ValueError, "smaller than the padding"),
