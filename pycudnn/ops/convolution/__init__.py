@@ -122,7 +122,10 @@ class ConvolutionOperations(Operations):
         array([ 4.,  7., 10.])
         """
         last = None if activation is None else fused("conv", activation)
-        options = (stride, padding, dilation, groups, mode, algorithm, last, boundary)
+        options: tuple[object, ...] = (stride, padding, dilation, groups, mode, algorithm, last)
+        # The usual options just fit marshal's first buffer, and a longer key is slower to make.
+        if type(boundary) is not str or boundary != "zeros":
+            options += (boundary,)
         return self._run(CONV, (x, w, bias, residual, out), options, alpha, beta, last and last[1:])
 
     def conv_backward_data(

@@ -51,8 +51,8 @@ class ConvolutionDescriptor(Pickled):
 
     @cached_property
     def _forward_options(self) -> tuple[Any, ...]:
-        """As `conv` does, with no activation either."""
-        return *self._options[:-1], None, self.boundary
+        """As `conv` does, with no activation either, and a boundary only if it is not zeros."""
+        return *self._options[:-1], None, *[self.boundary] * (self.boundary != "zeros")
 
     def output(self, x_desc: TensorDescriptor, w_desc: FilterDescriptor) -> TensorDescriptor:
         """Describes the result of `Forward`, which follows the layout of x."""
