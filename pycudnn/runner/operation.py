@@ -32,6 +32,7 @@ class Operation:
             to no list.
         takes_complex: without it, a complex operand or result is refused.
         recipe: gives one for the problems that no engine of a GPU may be asked to run.
+        unaided: the engines that can run such a problem all the same, and are tried first.
         floating: whether lists of integers are read as floats when no array sets the dtype.
         tuned: the engines whose plans `autotune` times.
         layer: for an operation with plans that are compiled for each shape, what a layer keeps
@@ -57,6 +58,7 @@ class Operation:
     widens: frozenset[str] = field(default_factory=frozenset)
     takes_complex: bool = False
     recipe: Callable[[Problem[Any]], Recipe | None] = lambda problem: None
+    unaided: Callable[[Problem[Any]], Mapping[str, Engine]] = lambda problem: {}
     floating: bool = True
     prefers: Callable[[Problem[Any], Settings], str | None] = lambda problem, settings: None
     tuned: tuple[str, ...] = ()
@@ -70,6 +72,7 @@ class Operation:
         if (recipe := self.recipe(problem)) is None:
             return self
         engines: dict[str, Engine] = {
+            **self.unaided(problem),
             "reference": self.engines["reference"],
             "composition": lambda whole, _: recipe(self, whole),
         }

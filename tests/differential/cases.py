@@ -580,20 +580,8 @@ def recurrent(d):
 
 
 SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwise, reduction]
-SMALL += [
-    few_channels,
-    filtering,
-    complex_numbers,
-    pooling,
-    norm,
-    lrn,
-    random,
-    indexing,
-    remap,
-    grid,
-    ctc,
-    recurrent,
-]
+SMALL += [few_channels, filtering, complex_numbers, pooling, norm, lrn, random, indexing, remap]
+SMALL += [grid, ctc, recurrent]
 LARGE = [large_convolution, large_matmul, large_batch_norm]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}
 

@@ -62,6 +62,7 @@ CONV = Operation(
     widens=frozenset({"x"}),
     takes_complex=True,
     recipe=composition.recipe,
+    unaided=lambda problem: {"kernel": tiled.plan} if tiled.takes_whole(problem) else {},
 )
 BACKWARD_DATA = replace(
     CONV,

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Settings, Target
 from pycudnn.engines.answers import rewrite_to
+from pycudnn.engines.kernel.formulas import ACTIVATIONS
 from pycudnn.engines.kernel.reduction import SUM, Reducer, reduction_plan
-from pycudnn.engines.kernel.source import Operand, Packing, divisor, kernel_plan, output_of
+from pycudnn.engines.kernel.source import Operand, Packing, divisor, kernel_plan, named, output_of
 from pycudnn.engines.steps import Steps
 from pycudnn.ops.convolution.problem import Convolution, depth, products
-from pycudnn.problems.dtypes import HALVES, accumulator
+from pycudnn.problems.dtypes import COMPLEX, HALVES, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor, ceil_div
 
@@ -43,6 +44,12 @@ def wins(problem: Problem[Convolution], settings: Settings) -> bool:
         return False
     tensor_cores = problem.output.dtype in HALVES or settings.tf32
     return prod(_group_channels(problem)) <= (9 if tensor_cores else 32)
+
+
+def takes_whole(problem: Problem[Convolution]) -> bool:
+    """Whether it is best to read a boundary or an integer image in place, and not from a copy."""
+    gathers = problem.params.direction != "backward_data"
+    return gathers and problem.output.dtype not in COMPLEX and wins(problem, Settings(tf32=True))
 
 
 class _Axis(NamedTuple):
@@ -100,7 +107,7 @@ class _Tiling:
         self, problem: Problem[Convolution], filter_: Tensor, multiprocessors: int
     ) -> None:
         geometry = problem.params
-        self.boundary = getattr(geometry, "boundary", "zeros")
+        self.boundary = geometry.boundary
         self.gradient = geometry.direction == "backward_data"
         self.transposed = self.gradient and max(geometry.stride) > 1
         self.image, self.result = (problem[name] for name in ("yx" if self.gradient else "xy"))
@@ -156,11 +163,11 @@ class _Tiling:
             ),
         )
         others = sorted(spatial.keys() - {first}, key=lambda a: (spatial[a].terms, a))
-        named = [first, *[-1] * (2 - len(others)), *others, 1, 0]
-        self.axes = [spatial.get(axis, _Axis(tap_step=-1)) for axis in named[:3]]
-        self.extents = [sizes.get(axis, 1) for axis in named]
+        roles = [first, *[-1] * (2 - len(others)), *others, 1, 0]
+        self.axes = [spatial.get(axis, _Axis(tap_step=-1)) for axis in roles[:3]]
+        self.extents = [sizes.get(axis, 1) for axis in roles]
         self.order = sorted(
-            range(5), key=lambda role: order.index(named[role]) if named[role] >= 0 else -1
+            range(5), key=lambda role: order.index(roles[role]) if roles[role] >= 0 else -1
         )
 
         # Where the warp lies along the sliding axis, a tile's rows are a warp apart.
@@ -247,29 +254,34 @@ def _forward(problem: Problem[Convolution], target: Target) -> Answer:
     taps = _in_even_chunks(
         ceil_div(terms, phases), TUNE.get("taps", 16 if tiling.width == 1 else 8)
     )
-    whole = not tiling.transposed and terms % (phases * taps) == 0
     image = Operand("image", tiling.image, "y" if tiling.gradient else "x")
-    access = [tiling.image_access, tiling.access(w, axis), tiling.access(tiling.result)]
+    last = [output_of(problem), *named(problem, "residual", "bias")]
+    access = [tiling.image_access, tiling.access(w, axis), *(tiling.access(o.tensor) for o in last)]
+    defines = tiling.defines | {
+        "TAPS": taps,
+        "WHOLE": int(not tiling.transposed and terms % (phases * taps) == 0),
+        "TRANSPOSED": int(tiling.transposed),
+        "COLUMNS": int(tiling.axes[2].taps > 1),
+        "BIAS": int("bias" in problem.tensors),
+        "RESIDUAL": int("residual" in problem.tensors),
+    }
+    if problem.activation:
+        defines["ACTIVATION"] = ACTIVATIONS[problem.activation[0]][0]
     plan = kernel_plan(
         target,
         f"conv_{problem.params.direction}_tiled",
         [_HERE / "tiled.cu", _HERE / "tiled_forward.cu"],
-        [image, Operand("filter", w, "w"), output_of(problem)],
-        [*fields, shift],
+        [image, Operand("filter", w, "w"), *last],
+        [*fields, shift, problem["bias"].strides[1] if defines["BIAS"] else 0],
         ceil_div(tiles, _THREADS),
         value=_arithmetic(value),
         positions=max(tiles, tiling.reach),
         packing=Packing(tiling.width, access, False),
         scaling=problem.scaling,
-        defines=tiling.defines
-        | {
-            "TAPS": taps,
-            "WHOLE": int(whole),
-            "TRANSPOSED": int(tiling.transposed),
-            "COLUMNS": int(tiling.axes[2].taps > 1),
-        },
+        scalars=["coef"] if problem.activation else [],
+        defines=defines,
     )
-    return replace(plan, algorithm="tiled")
+    return replace(plan, algorithm="tiled", fused=problem.has_epilogue)
 
 
 def _filter_gradient(problem: Problem[Convolution], target: Target) -> Plan | Refusal:
@@ -344,11 +356,9 @@ def _filter_gradient(problem: Problem[Convolution], target: Target) -> Plan | Re
 
 
 def plan(problem: Problem[Convolution], target: Target) -> Answer:
-    if problem.has_epilogue:
-        # A half result that will be scaled is not rounded first.
-        wide = problem.output.packed(accumulator(problem.output.dtype))
-        changes = {problem.output_name: wide} if problem.scaling != "none" else {}
-        return Rewrite(problem.with_tensors(changes).plain())
+    if "residual" in problem.tensors and not problem["residual"].places_like(problem.output):
+        wanted = dict.fromkeys(("residual", "y"), problem.output.packed())
+        return Rewrite(problem.with_stand_ins(wanted))
     if problem.params.direction == "backward_filter":
         return _filter_gradient(problem, target)
     return _forward(problem, target)

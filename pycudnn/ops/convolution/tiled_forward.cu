@@ -2,10 +2,12 @@
 // forward pass with the filter flipped.
 //
 // Also defined: TRANSPOSED, for a data gradient with a stride; WHOLE, whether every chunk of the
-// sliding axis has all its TAPS; and COLUMNS, whether the inner axis has several taps.
+// sliding axis has all its TAPS; COLUMNS, whether the inner axis has several taps; and BIAS and
+// RESIDUAL, whether the call has those. A residual has the strides of the result.
 
 struct Geometry : Tiling {
     int64 group_shift;  // In a data gradient, the filter's groups lie along the axis that is summed.
+    int64 bias_stride;
 };
 
 // Along one axis, the terms of a result's sum: the first one's tap and place, and how many there are.
@@ -97,12 +99,28 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
         }
 
     const index_t start = g.result_offset(at, channel), rows = g.rows_from(at[SLIDING]);
+#if BIAS
+    value_t bias[WIDTH];
+    load_wide<STRIDED>(bias, call.bias + channel * g.bias_stride, g.bias_stride, true);
+#endif
 #pragma unroll
     for (int row = 0; row < ROWS; row++) {
+        const index_t offset = start + row * g.row_step();
+#if RESIDUAL
+        value_t residual[WIDTH];
+        load_wide<residual_access>(residual, call.residual + offset, g.result_strides[0], row < rows);
+#endif
 #pragma unroll
-        for (int lane = 0; lane < WIDTH; lane++)
+        for (int lane = 0; lane < WIDTH; lane++) {
             sums[row][lane] = scaled(sums[row][lane], call);
+#if BIAS
+            sums[row][lane] += bias[lane];
+#endif
+#if RESIDUAL
+            sums[row][lane] += residual[lane];
+#endif
+        }
         if (row < rows)
-            store<out_access>(call.out, start + row * g.row_step(), g.result_strides[0], WIDTH, sums[row], call);
+            store<out_access>(call.out, offset, g.result_strides[0], WIDTH, sums[row], call);
     }
 }
