@@ -96,7 +96,7 @@ def test_kernels_compile(dtype, architecture):
 
 @pytest.mark.parametrize("architecture", [80, 90])
 def test_the_direct_convolution_compiles(architecture):
-    x, w = Tensor.dense((2, 4, 8), "bfloat16"), Tensor.dense((4, 4, 3), "bfloat16")
+    x, w = Tensor.dense((2, 16, 8), "bfloat16"), Tensor.dense((16, 16, 3), "bfloat16")
     for op, tensors, given in [
         (convolution.CONV, (x, w, None, x, None), (*options(), ("gelu", 0.0))),
         (convolution.BACKWARD_DATA, (w, x, None), (x.shape, *options())),

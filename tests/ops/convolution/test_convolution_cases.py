@@ -182,6 +182,13 @@ def test_transforms_do_not_spread_nan(gpu, algorithm):
         np.testing.assert_allclose(result, expected, atol=0.1 if "filter" in method else 0.02)
 
 
+@pytest.mark.gpu
+def test_a_transform_keeps_a_filter_gradient_that_is_all_nan(gpu):
+    x, dy = np.full((4, 32, 12, 12), np.nan, "f4"), normal((4, 32, 10, 10))
+    dw = gpu.conv_backward_filter(x, dy, (32, 32, 3, 3), algorithm="winograd_nonfused")
+    assert np.isnan(dw).all()
+
+
 def test_a_batch_over_65535(convolver):
     x, w = small_integers((65537, 2, 2, 2), most=1), small_integers((2, 2, 2, 1))
     y = convolver.conv(x, w, alpha=2)
