@@ -25,12 +25,12 @@ from pycudnn import Cudnn
 
 TARGET = 3.0
 SEED = 0
-ROUNDS = 4
+ROUNDS = 24
 """How often the sweep draws each operation. Half of the rounds take the gradients."""
 SHORTEST = 20
 """A call of fewer microseconds is mostly its launch."""
 WORST = 12
-COMPILING_SECONDS = 20
+COMPILING_SECONDS = 60
 TOLERANCE = {torch.float16: 1e-2, torch.float32: 1e-3}
 
 Case = partial[Pair]
@@ -133,6 +133,7 @@ def _kinds(last: bool) -> Iterator[Case]:
         ("filter of NaN", (32, 128, 56, 56), (128, 128, 3, 3)),
         ("filter", (16, 16, 24, 240), (32, 16, 3, 3)),
         ("filter", (8, 64, 54, 54), (64, 64, 3, 3)),
+        ("filter", (8, 128, 27, 27), (128, 128, 3, 3)),
         ("filter", (8, 512, 7, 7), (512, 512, 3, 3)),
     ]:
         yield partial(calls.conv, which, x, w, *single, padding=1)

@@ -1,6 +1,9 @@
 """Images beside cupyx.scipy.ndimage, and depthwise layers beside PyTorch."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Sequence
 
@@ -144,5 +147,29 @@ def from_numpy() -> None:
     measure.row(f"{_times(IMAGE)} uint8 by 7x7", *map(statistics.median, times), 0.4)
 
 
+_FIRST_CALLS = """
+import time, pycudnn
+dnn = pycudnn.Cudnn()
+x = dnn.full((1, 1, 1024, 1024), 1, "float32")  # This loads NVRTC.
+for taps in (3, 15, 63, 255):
+    w = dnn.full((1, 1, taps, taps), 1, "float32")
+    for call in (
+        lambda: dnn.conv(x, w, padding="same"),
+        lambda: dnn.conv_backward_filter(x, x, w.shape, padding="same"),
+    ):
+        start = time.perf_counter()
+        call()
+        dnn.synchronize()
+        print(time.perf_counter() - start)
+"""
+
+
+def first_call() -> None:
+    cold = os.environ | {"PYCUDNN_CACHE": "off", "CUDA_CACHE_DISABLE": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", _FIRST_CALLS], env=cold)
+    longest = max(map(float, printed.split()))
+    print(f"\nThe longest first call, 3x3 to 255x255, takes {longest:.2f} s. Its target is 1 s.")
+
+
 if __name__ == "__main__":
-    measure.main(__doc__, one_channel, depthwise, from_numpy)
+    measure.main(__doc__, one_channel, depthwise, from_numpy, first_call)

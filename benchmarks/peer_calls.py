@@ -1,6 +1,7 @@
 """Each operation beside PyTorch's calls that give the same, built from plain arguments."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -119,6 +120,9 @@ def pool(
     if not any(options.get("padding", ())) and (window == shape[2:] or not backward):
         # PyTorch's own pooling gives a huge window to one thread, and would only waste the time.
         functions = [reduced, *functions * (prod(window) < 4096)]
+    if backward and last and mode == "avg" and any(options.get("padding", ())):
+        # PyTorch 2.11's channels-last gradient is wrong with padding.
+        functions = [lambda x, pooled=functions[0]: pooled(x.contiguous())]
     options = options | {"mode": mode}
     return either(
         backward,
@@ -175,7 +179,9 @@ def tile(shape: Shape, dtype: str, repeats: Shape) -> Pair:
 
 def concatenate(count: int, shape: Shape, dtype: str, last: bool, axis: int) -> Pair:
     arrays = [random(shape, dtype, last) for _ in range(count)]
-    return Pair(lambda dnn: dnn.concatenate(arrays, axis), [lambda: torch.cat(arrays, axis)])
+    # A replay asks each borrowed tensor for its stream, and so many would leave the GPU waiting.
+    own = cache(lambda dnn: [dnn.copy(each) for each in arrays])
+    return Pair(lambda dnn: dnn.concatenate(own(dnn), axis), [lambda: torch.cat(arrays, axis)])
 
 
 def gather(backward: bool, shape: Shape, axis: int, count: int, elements: bool) -> Pair:

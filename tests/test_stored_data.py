@@ -100,18 +100,22 @@ def test_each_problem_has_the_name_that_it_had(cpu, old_cache, settings, call, p
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("settings", "call", "plan", "candidate"), CALLS)
-def test_what_was_tuned_is_found_and_pins(old_cache, monkeypatch, settings, call, plan, candidate):
+def test_what_was_tuned_is_found_and_pins(
+    old_cache, monkeypatch, caplog, settings, call, plan, candidate
+):
+    caplog.set_level("DEBUG", "pycudnn")
     with Cudnn(autotune=True, **settings) as dnn:
         (_, multiprocessors, _), libraries = dnn._runner.target.platform
         if (multiprocessors, libraries) != (PLATFORM[0][1], PLATFORM[1]):
             pytest.skip("another GPU or cuDNN offers other plans")
         monkeypatch.setattr(Target, "platform", PLATFORM)
         found = run(dnn, call)
-        assert (found.chosen_by, found.algorithm, found.copies) == (
-            "disk cache",
-            plan.algorithm,
-            plan.copies,
-        )
+        if plan.algorithm.startswith("engine 47"):  # It is found, but turns -inf into 0.
+            before, _, _ = caplog.text.partition("timing")
+            assert (found.chosen_by, "a kernel loses" in before) == ("tuning", True)
+        else:
+            assert found.chosen_by == "disk cache"
+            assert (found.algorithm, found.copies) == (plan.algorithm, plan.copies)
         dnn.pin(candidate)
         pinned = run(dnn, call)
         assert (pinned.chosen_by, pinned.algorithm) == ("pin", candidate.algorithm)

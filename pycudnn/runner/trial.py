@@ -6,7 +6,7 @@ channels turns -inf into 0. A term that a kernel leaves out of its sum shows in 
 
 import logging
 from collections.abc import Callable
-from math import inf, isfinite, nan
+from math import inf, isfinite, isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,8 +94,14 @@ def _lost_value(plan: Plan, problem: Problem[Any], probe: Probe, target: Target)
         return operands.middle(problem.output_name, stream)
 
     def trial(stream: int) -> float | None:
+        # A long half sum overflows, so infinity does not show that a NaN was in it.
         lost = next(
-            (value for value in _survivors(problem) if isfinite(result(value, stream))), None
+            (
+                value
+                for value in _survivors(problem)
+                if isfinite(got := result(value, stream)) or (isnan(value) and not isnan(got))
+            ),
+            None,
         )
         if lost is not None and not probe.element and result(4.0, stream) == result(-4.0, stream):
             raise _Inconclusive("the middle of its result reads only padding")

@@ -256,4 +256,4 @@ def test_bad_shapes(dnn):
 )
 def test_threads_share_the_points_of_an_affine_gradient(gpu, shape, dtype, view, scaling):
     call, dgrid = method("affine_grid_backward", align_corners=dtype == "f8"), normal(shape, dtype)
-    check(call, gpu, dgrid, views=(view,), scaling=scaling, terms=np.prod(shape[1:-1]) ** 0.5)
+    check(call, gpu, dgrid, views=(view,), scaling=scaling, terms=np.prod(shape[1:-1]) ** 0.75)

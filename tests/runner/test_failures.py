@@ -14,6 +14,7 @@ from pycudnn.engines.graph import planning
 from pycudnn.engines.plan import calling
 from pycudnn.engines.reference.arrays import engine
 from pycudnn.engines.steps import after, in_turn
+from pycudnn.ops.convolution import tiled
 from pycudnn.problems.problem import Problem
 from pycudnn.runner.operation import Operation
 
@@ -182,7 +183,8 @@ def test_the_graph_engine_tells_a_failure_from_a_refusal(monkeypatch):
 
 
 @pytest.mark.gpu
-def test_only_a_large_problem_on_the_direct_kernel_warns(gpu):
+def test_only_a_large_problem_on_the_direct_kernel_warns(gpu, monkeypatch):
+    monkeypatch.setattr(tiled, "serves", lambda problem: False)
     x, w = np.ones((8, 32, 34, 34), "i4"), np.ones((32, 32, 3, 3), "i4")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -48,7 +48,7 @@ def channels_first(problem: Problem[Convolution]) -> list[Choice]:
 
 def winograd_pays(problem: Problem[Convolution]) -> bool:
     """Winograd's method rounds some ten times more than a direct sum, and its result must be
-    checked for NaN. That is worth it only for large float32 problems, which it runs up to three
+    checked for NaN. That is worth it only for large float32 problems, which it runs up to four
     times as fast. It would break the accuracy contract with a 5x5 filter, where it is wrong in the
     third digit, and on a very long sum.
     """
@@ -59,7 +59,8 @@ def winograd_pays(problem: Problem[Convolution]) -> bool:
         and max(w.shape[2:]) <= 3
         and depth(problem) <= _WINOGRAD_DEPTH[problem.params.direction == "backward_filter"]
     )
-    return plain and accurate and products(problem) >= 2**30
+    least = 2**28 if problem.params.direction == "backward_filter" else 2**30
+    return plain and accurate and products(problem) >= least
 
 
 def winograd_leads(problem: Problem[Convolution], settings: Settings) -> bool:

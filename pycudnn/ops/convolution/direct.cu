@@ -108,25 +108,33 @@ inline void by_threads(const Call &call, const Geometry &g, x_t *result)
 
 inline void by_blocks(const Call &call, const Geometry &g, x_t *result)
 {
-    // A NaN spoils a run of neighbours, so a block takes only 8 of them, one sector.
-    auto place_of = [](int thread) { return (thread / 8 * index_t(gridDim.x) + blockIdx.x) * 8 + thread % 8; };
-    bool wanted = is_wanted(result, place_of(threadIdx.x), g);
+    // A NaN spoils a run of neighbours, so a block takes only 8 of a run, one sector.
+    auto place_of = [](int slot) { return (slot / 8 * index_t(gridDim.x) + blockIdx.x) * 8 + slot % 8; };
+    uint32 wanted = 0;
+#pragma unroll
+    for (int u = 0; u < UNROLL; u++)
+        wanted |= is_wanted(result, place_of(u * THREADS + threadIdx.x), g) << u;
     if (!__syncthreads_or(wanted))
         return;
-    // Where an operand is full of NaN, the first terms tell.
-    if (wanted) {
-        const SUM start = total(call, g, place_of(threadIdx.x), 0, 1, min(g.terms, 4ll));
-        if (start != start)
-            narrow(result[place_of(threadIdx.x)], value_t(start)), wanted = false;
-    }
-    __shared__ bool left[THREADS];
+
+    __shared__ int queue[UNROLL * THREADS], queued;
     __shared__ SUM sums[THREADS / 32];
-    left[threadIdx.x] = wanted;
+    if (threadIdx.x == 0)
+        queued = 0;
     __syncthreads();
-    for (int thread = 0; thread < THREADS; thread++) {
-        if (!left[thread])
+    for (int slot = threadIdx.x; wanted; wanted >>= 1, slot += THREADS) {
+        if (!(wanted & 1))
             continue;
-        SUM sum = total(call, g, place_of(thread), threadIdx.x, THREADS, g.terms);
+        // Where an operand is full of NaN, a few terms tell. These do not all fall on the padding.
+        const SUM some = total(call, g, place_of(slot), g.terms / 17, g.terms * 2 / 17 + 1, g.terms);
+        if (some != some)
+            narrow(result[place_of(slot)], value_t(some));
+        else
+            queue[atomicAdd(&queued, 1)] = slot;
+    }
+    __syncthreads();
+    for (int i = 0; i < queued; i++) {
+        SUM sum = total(call, g, place_of(queue[i]), threadIdx.x, THREADS, g.terms);
         for (int distance = 16; distance; distance /= 2)
             sum += __shfl_xor_sync(~0u, sum, distance);
         if (threadIdx.x % 32 == 0)
@@ -135,7 +143,7 @@ inline void by_blocks(const Call &call, const Geometry &g, x_t *result)
         if (threadIdx.x == 0) {
             for (int warp = 1; warp < THREADS / 32; warp++)
                 sum += sums[warp];
-            narrow(result[place_of(thread)], value_t(sum));
+            narrow(result[place_of(queue[i])], value_t(sum));
         }
         __syncthreads();
     }

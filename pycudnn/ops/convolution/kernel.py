@@ -23,7 +23,7 @@ def _direct(problem: Problem[Convolution], target: Target, repair: bool) -> Plan
         for t in (problem["x"], problem["w"], problem["y"], problem.output)
     )
     shared = geometry.direction == "backward_filter"
-    axes, unroll = out.order[::-1], 16 if repair and not shared else 1
+    axes, unroll = out.order[::-1], (4 if shared else 16) if repair else 1
     summed = (y if shared else w).shape[2:]
     outer = {"forward": w.shape[1], "backward_data": w.shape[0] // geometry.groups}
     terms = outer.get(geometry.direction, y.shape[0]) * prod(summed)
@@ -52,7 +52,7 @@ def _direct(problem: Problem[Convolution], target: Target, repair: bool) -> Plan
         fields,
         blocks,
         value=accumulator(out.dtype),
-        positions=max(blocks * THREADS * unroll, terms),
+        positions=max(blocks * THREADS * unroll, 2 * terms),
         others=operands,
         defines={**defines, "REPAIR": int(repair), "UNROLL": unroll},
     )

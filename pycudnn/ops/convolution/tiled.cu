@@ -9,8 +9,7 @@
 // results are `row_gap` apart and its taps `phases` apart, which takes in any stride and dilation.
 // Nothing of the filter's size is compiled in but TAPS, so a large filter compiles as fast as any.
 //
-// Defined by tiled.py: ROWS; TAPS; BOUNDARY; ORDER, the thread index's axes from the fastest;
-// MOSTLY_INSIDE, whether most windows miss the padding, so that a path with no checks pays; and
+// Defined by tiled.py: ROWS; TAPS; BOUNDARY; ORDER, the thread index's axes from the fastest; and
 // CONTIGUOUS, whether a window's elements are a warp apart in memory, so that they share an address.
 
 enum { SLIDING, OUTER, INNER, CHANNEL, SAMPLE };
@@ -122,7 +121,8 @@ struct Tiling {
         auto element = [&](int j) {
             return CONTIGUOUS ? image + first + j * 32 : image + (first + j * gap * stride);
         };
-        if ((MOSTLY_INSIDE || BOUNDARY != ZEROS) && inside == ALL_INSIDE) {
+        // Wider tiles have too few registers left for a second path, with no checks.
+        if ((WIDTH == 1 || BOUNDARY != ZEROS) && inside == ALL_INSIDE) {
 #pragma unroll
             for (int j = 0; j < WINDOW; j++)
                 load_wide<image_access>(window[j], element(j), 1, true);

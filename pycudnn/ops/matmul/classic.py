@@ -176,6 +176,8 @@ def _epilogues(problem: Problem[None], target: Target) -> list[Choice]:
     aligned = all(tensor.alignment >= ALIGNED for tensor in problem.tensors.values())
     if not (aligned and suits_an_epilogue(problem)) or problem.output.dtype == "float64":
         return []
+    if problem.scaling == "general":  # With an alpha of 0, cuBLASLt 13.1 may leave the bias out.
+        return []
     choices = []
     if problem.activation is None or problem.activation[0] == "relu":
         choices.append(Choice("fused", partial(_fused, problem, target)))

@@ -69,7 +69,7 @@ def _window_plan(
     defines: dict[str, object] = {
         "RANK": len(walked),
         "POOLED": rank,
-        "UNROLLED": 32 if taps <= 32 else 1,
+        "UNROLLED": 32 if taps <= (32 if backward else 63) else 1,
         "BACKWARD": int(backward),
         "REPAIR": int(repair),
         "AVERAGE": int(pooling.mode == "avg"),

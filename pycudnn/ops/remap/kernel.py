@@ -1,5 +1,6 @@
 """Plans remap.cu: pad, tile and resize, and their gradients."""
 
+import struct
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,6 +66,7 @@ def _plan(problem: Problem[Remap], target: Target, backward: bool, in_shares: bo
     for m in maps:
         geometry += [m.first, m.size, m.inside.start, m.inside.stop, m.start, m.step, m.shift]
         geometry += [*source.divisor(m.period(remap.kind)), given.strides[m.axis]]
+        geometry += struct.unpack("q", struct.pack("d", 1 / (m.step or 1)))
     return kernel_plan(
         target,
         f"{'resize' if remap.kind in ('nearest', 'linear') else 'pad'}_{remap.kind}"

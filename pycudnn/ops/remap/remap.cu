@@ -17,6 +17,7 @@ struct Axis {
     int64 first, size, inside_start, inside_stop, start, step, shift;
     Divisor period;
     int64 stride; // In the input.
+    double inverse_step;
 
     bool inside(int place) const { return place >= int(inside_start) && place < int(inside_stop); }
 
@@ -148,7 +149,7 @@ inline Readers readers_of(const Axis &axis, int index)
             from = own - axis.start, to = from + 1;
         } else if (axis.step) { // The margin covers the rounding. The weights decide exactly.
             auto place_at = [&](int64 position) {
-                return double(position * (1ll << axis.shift) - axis.start) / axis.step;
+                return double(position * (1ll << axis.shift) - axis.start) * axis.inverse_step;
             };
             from = ceil(place_at(own - (KIND == LINEAR)) - 1e-3);
             to = floor(place_at(own + 1) + 1e-3) + 1;

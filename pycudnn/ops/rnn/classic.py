@@ -71,7 +71,8 @@ class _Network:
         self.dropout = calls.descriptor("Dropout", self.handle, 0.0, 0, 0, 0)
         self.state_bytes = state_bytes(target) if params.dropout else 0
         self._use_state(_SOMEWHERE)
-        self._fields = _network_fields(rnn, dtype, math, self.dropout, ragged)
+        algorithm = _algorithm(rnn, dtype, ragged, training)
+        self._fields = algorithm, *_network_fields(rnn, dtype, math, self.dropout, ragged)
         self.rnn = _network_descriptor(self.dropout, self._fields)
 
         # Sequences of one length are packed as they lie, so cuDNN has nothing to rearrange.
@@ -124,6 +125,14 @@ class _Network:
         return calls.call_plan(self.target, function, arguments, self.dtype, self.workspace)
 
 
+def _algorithm(rnn: RnnDescriptor, dtype: str, ragged: bool, training: bool) -> int:
+    """A small layer keeps its weights on the chip for all steps, and so saves their launches."""
+    most = (128 if training else 192) * (2 if len(rnn.gates) == 1 else 1)
+    if rnn.hidden_size <= most and not ragged and dtype in ("float16", "float32"):
+        return int(lib.CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H)
+    return int(lib.CUDNN_RNN_ALGO_STANDARD)
+
+
 def _math_type(target: Target, dtype: str) -> int:
     if dtype in HALVES:
         return int(lib.CUDNN_TENSOR_OP_MATH)
@@ -143,7 +152,6 @@ def _network_fields(
     rnn: RnnDescriptor, dtype: str, math: int, dropout: Owned, ragged: bool
 ) -> tuple[int, ...]:
     return (
-        lib.CUDNN_RNN_ALGO_STANDARD,
         _CELLS[rnn.cell],
         lib.CUDNN_RNN_DOUBLE_BIAS if rnn.bias else lib.CUDNN_RNN_NO_BIAS,
         lib.CUDNN_BIDIRECTIONAL if rnn.bidirectional else lib.CUDNN_UNIDIRECTIONAL,
@@ -164,7 +172,8 @@ def _network_fields(
 def _misplaced_weights(handle: int, rnn: RnnDescriptor, dtype: str, math: int) -> Refusal | None:
     """cuDNN does not promise its layout, so it is asked whether that is the one we publish."""
     dropout = calls.descriptor("Dropout", handle, 0.0, 0, 0, 0)
-    network = _network_descriptor(dropout, _network_fields(rnn, dtype, math, dropout, False))
+    fields = lib.CUDNN_RNN_ALGO_STANDARD, *_network_fields(rnn, dtype, math, dropout, False)
+    network = _network_descriptor(dropout, fields)
     itemsize, gates = DTYPES[dtype].itemsize, len(rnn.gates)
     nbytes = calls.size_from(lib.cudnnGetRNNWeightSpaceSize, handle, network.value)
     if nbytes != (expected := rnn.weight_size * itemsize):

@@ -16,6 +16,8 @@ LAYERS = {
     "row filter": ((1, 1, 40, 3000), (1, 1, 1, 31), SAME),
     "signal": ((1, 1, 600_011), (1, 1, 9), SAME),
     "long signal filter": ((2, 1, 9000), (1, 1, 701), {"stride": 2, "dilation": 3}),
+    "template": ((2, 2, 70, 90), (3, 2, 60, 41), {"mode": "convolution", "dilation": (1, 2)}),
+    "two signals": ((1, 1, 30_100), (1, 1, 30_000), {"padding": 2, "stride": 3}),
     "volume": ((1, 1, 21, 30, 45), (1, 1, 3, 5, 2), {**SAME, "dilation": (2, 1, 3)}),
     "RGB": ((2, 3, 50, 61), (3, 3, 3, 3), {"padding": ((2, 0), (1, 3))}),
     "filter bank": ((2, 1, 60, 47), (8, 1, 7, 7), {"stride": (2, 3), "padding": 3}),
