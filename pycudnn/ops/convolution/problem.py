@@ -1,6 +1,7 @@
 """The shapes and options of convolution and its gradients."""
 
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, Literal, NamedTuple, get_args
 
 from pycudnn.ops.reduction.problem import Reduction
@@ -74,12 +75,12 @@ class Convolution:
 
 def products(problem: Problem[Convolution]) -> int:
     w, y = problem["w"], problem["y"]
-    return y.size * (w.size // w.shape[0])
+    return y.size * prod(w.shape[1:])
 
 
 def depth(problem: Problem[Convolution]) -> int:
     """How many products each element of the result sums, with those of the padding."""
-    return products(problem) // problem.output.size
+    return products(problem) // max(problem.output.size, 1)
 
 
 class Options(NamedTuple):

@@ -180,3 +180,13 @@ def test_a_handle_that_is_held_to_an_engine_runs_them(engine):
 def test_bad_input(dnn, x, w, options, error, words):
     with pytest.raises(error, match=words):
         dnn.conv(x, w, groups=2, **options)
+
+
+@pytest.mark.parametrize(("dtype", "boundary"), [("float32", "edge"), ("uint8", "zeros")])
+@pytest.mark.parametrize(("samples", "inputs", "outputs"), [(0, 1, 2), (2, 0, 2), (2, 1, 0)])
+def test_empty_arrays_with_a_boundary_or_integers(dnn, dtype, boundary, samples, inputs, outputs):
+    x, w = np.ones((samples, inputs, 5), dtype), np.ones((outputs, inputs, 3), "float32")
+    y, options = np.zeros((samples, outputs, 5), "float32"), {"padding": 1, "boundary": boundary}
+    assert_equal(dnn.conv(x, w, **options), y)
+    assert_equal(dnn.conv_backward_data(w, y, x.shape, **options), np.zeros(x.shape))
+    assert_equal(dnn.conv_backward_filter(x, y, w.shape, **options), np.zeros(w.shape))
