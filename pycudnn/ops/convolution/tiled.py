@@ -24,6 +24,7 @@ from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor, ceil_div
 
 _HERE = Path(__file__).parent
+_TOO_FAR = Refusal("with this stride and dilation, a tile reaches beyond 64-bit offsets")
 
 
 def _has_few_long_sums(problem: Problem[Convolution]) -> bool:
@@ -76,6 +77,8 @@ def _in_even_chunks(count: int, longest: int) -> int:
 def _forward(problem: Problem[Convolution], target: Target) -> Answer:
     w, value = problem["w"], accumulator(problem.output.dtype)
     tiling = Tiling(problem, w, target.gpu_queue.gpu.multiprocessors)
+    if tiling.reach >= 2**63:
+        return _TOO_FAR
     # Each thread of a warp has other weights there, so they too must lie along the channels.
     axis = int(tiling.gradient and tiling.outputs > 1)
     if has_channels_last(tiling.result) and tiling.extents[CHANNEL] >= 8:
@@ -124,6 +127,8 @@ def _filter_gradient(problem: Problem[Convolution], target: Target) -> Plan | Re
     dw, value = problem.output, accumulator(problem.output.dtype)
     multiprocessors, part = target.gpu_queue.gpu.multiprocessors, dw.packed(value)
     tiling = Tiling(problem, part, multiprocessors)
+    if tiling.reach >= 2**63:
+        return _TOO_FAR
     if tiling.rows > 8 and tiling.width > 1:
         tiling.rows //= 2
     (sliding, outer, inner), packs = tiling.axes, tiling.extents[CHANNEL]

@@ -166,6 +166,7 @@ class Tiling:
     def fields(self, channel_extent: int) -> tuple[int, list[int]]:
         """The count of tiles, and the fields."""
         along = ceil_div(self.axes[0].results, self.row_gap * self.rows) * self.row_gap
+        along = min(along, self.axes[0].results)  # The gap may be far longer than the axis.
         extents = [along, *self.extents[1:3], channel_extent, self.extents[_SAMPLE]]
         fields = [field for axis in self.axes for field in axis]
         gaps = self.row_gap, self.phases * self.axes[0].place_step

@@ -18,6 +18,8 @@ LAYERS = {
     "long signal filter": ((2, 1, 9000), (1, 1, 701), {"stride": 2, "dilation": 3}),
     "template": ((2, 2, 70, 90), (3, 2, 60, 41), {"mode": "convolution", "dilation": (1, 2)}),
     "two signals": ((1, 1, 30_100), (1, 1, 30_000), {"padding": 2, "stride": 3}),
+    "filter wider than the image": ((1, 1, 200, 200), (1, 1, 3, 3), {**SAME, "dilation": 10**6}),
+    "stride wider than the image": ((2000, 1, 9, 9), (1, 1, 3, 3), {"stride": 10**7}),
     "volume": ((1, 1, 21, 30, 45), (1, 1, 3, 5, 2), {**SAME, "dilation": (2, 1, 3)}),
     "RGB": ((2, 3, 50, 61), (3, 3, 3, 3), {"padding": ((2, 0), (1, 3))}),
     "filter bank": ((2, 1, 60, 47), (8, 1, 7, 7), {"stride": (2, 3), "padding": 3}),
@@ -47,6 +49,18 @@ def test_it_is_the_default_and_exact(gpu, name, dtype, view):
         expected = getattr(REFERENCE, method)(*arguments, **options).astype(dtype)
         assert_equal(getattr(gpu, method)(*placed[method], **options), expected)
         assert gpu.last_plan.algorithm == "tiled"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("stride", [1, 2**31 - 1])
+def test_the_largest_stride_and_dilation(stride):
+    x, w = small_integers((3, 1, 200)), small_integers((2, 1, 1), seed=1)
+    options = {"stride": stride, "dilation": 2**31 - 2}
+    dy = small_integers(REFERENCE.conv(x, w, **options).shape, seed=2)
+    with Cudnn(engine="kernel") as dnn:
+        for method, arguments in passes(x, w, dy).items():
+            expected = getattr(REFERENCE, method)(*arguments, **options)
+            assert_equal(getattr(dnn, method)(*arguments, **options), expected)
 
 
 @pytest.mark.gpu
