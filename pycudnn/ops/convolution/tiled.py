@@ -152,8 +152,8 @@ def _filter_gradient(problem: Problem[Convolution], target: Target) -> Plan | Re
         max(12 * multiprocessors // blocks, 1),
         ceil_div(tiles * lanes, 2 * THREADS),
     )
-    slices = min(wanted, target.settings.workspace_limit // (2 * part.nbytes))
-    if not slices or (slices < wanted and depth(problem) > 2**20):
+    slices = max(min(wanted, target.settings.workspace_limit // (2 * part.nbytes)), 1)
+    if slices < wanted and depth(problem) > slices * 2**20:
         return Refusal("its partial sums need more than workspace_limit")
     parts = Operand(
         "parts", Tensor.dense((slices, *dw.shape), value, (0, *(a + 1 for a in dw.order)))
@@ -189,9 +189,10 @@ def _filter_gradient(problem: Problem[Convolution], target: Target) -> Plan | Re
     steps.add(summing, parts=place)
     steps.add(reduction_plan(adding, target), parts=place)
     plan = steps.plan("tiled")
-    if plan.scratch > target.settings.workspace_limit:
-        return Refusal("its partial sums need more than workspace_limit")
-    return replace(plan, workspace=plan.scratch, temporaries=0)
+    if plan.scratch <= target.settings.workspace_limit:
+        return replace(plan, workspace=plan.scratch, temporaries=0)
+    # One slice is only the result, held aside, and so is a temporary and not a workspace.
+    return plan if slices == 1 else Refusal("its partial sums need more than workspace_limit")
 
 
 def _with_roles_swapped(problem: Problem[Convolution], target: Target) -> Answer:

@@ -64,6 +64,19 @@ def test_the_largest_stride_and_dilation(stride):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("name", ["RGB", "template", "strided depthwise"])
+def test_it_runs_without_a_workspace(name):
+    x_shape, w_shape, options = LAYERS[name]
+    x, w = small_integers(x_shape), small_integers(w_shape, seed=1)
+    dy = small_integers(REFERENCE.conv(x, w, **options).shape, seed=2)
+    with Cudnn(workspace_limit=0) as dnn:
+        for method, arguments in passes(x, w, dy).items():
+            expected = getattr(REFERENCE, method)(*arguments, **options)
+            assert_equal(getattr(dnn, method)(*arguments, **options), expected)
+            assert (dnn.last_plan.algorithm, dnn.last_plan.workspace) == ("tiled", 0)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("boundary", ["edge", "reflect", "symmetric", "wrap"])
 def test_an_integer_image_with_a_boundary_is_read_in_place(gpu, boundary):
     x = np.random.default_rng(0).integers(0, 256, (300, 1100), np.uint8)
