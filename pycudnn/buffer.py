@@ -17,7 +17,7 @@ from pycudnn.engines import Settings
 from pycudnn.ops.base import Array
 from pycudnn.ops.copy import COPY_FROM, TO_HOST
 from pycudnn.problems import views
-from pycudnn.problems.dtypes import COMPLEX, dtype_name, numpy_dtype, public_dtype
+from pycudnn.problems.dtypes import COMPLEX, dtype_name, is_byte_swapped, numpy_dtype, public_dtype
 from pycudnn.problems.messages import warn
 from pycudnn.problems.options import Ints, flag, integer, is_sequence, shape_option
 from pycudnn.problems.tensor import Shape, Tensor
@@ -193,7 +193,13 @@ class DeviceBuffer(View):
         >>> dnn.to_device([1.0, 2.0, 3.0, 4.0]).view("complex128").to_host()
         array([1.+2.j, 3.+4.j])
         """
-        return self._view(views.reinterpret(self._tensor, dtype_name(dtype)))
+        name = dtype_name(dtype)
+        if is_byte_swapped(dtype):
+            raise TypeError(
+                f"dtype is {dtype}, but a buffer has the native byte order. "
+                "View the bytes on the host, and then use to_device"
+            )
+        return self._view(views.reinterpret(self._tensor, name))
 
     def __getitem__(self, index: Any) -> Self:
         """A view by integers, slices, None and an ellipsis, as in NumPy."""

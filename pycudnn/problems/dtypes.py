@@ -71,6 +71,12 @@ def dtype_name(dtype: object, argument: str = "dtype") -> str:
     return name
 
 
+def is_byte_swapped(dtype: object) -> bool:
+    """Whether a dtype that `dtype_name` accepts has the other byte order, which its name omits."""
+    name = str(dtype).removeprefix("torch.")
+    return name not in DTYPES and isinstance(dtype, _SPELLINGS) and not np.dtype(dtype).isnative
+
+
 _known_dtype_name = lru_cache(maxsize=256)(dtype_name)
 
 

@@ -71,6 +71,14 @@ def test_a_view_that_cannot_be(dnn, index, words):
         dnn.zeros((2, 5), "float32")[index].view("complex64")
 
 
+@pytest.mark.parametrize("dtype", [">u2", np.dtype(">f4")])
+def test_a_view_cannot_swap_bytes(dnn, dtype):
+    raw = dnn.to_device(np.uint8([1, 0, 2, 0]))
+    with pytest.raises(TypeError, match="native byte order"):
+        raw.view(dtype)
+    assert_equal(raw.view("<u2"), [1, 2])
+
+
 @pytest.mark.parametrize(("alpha", "beta"), SCALINGS)
 def test_copies_cast_and_scale(dnn, alpha, beta):
     old = complex_normal(Z.shape, "c16", 1)
