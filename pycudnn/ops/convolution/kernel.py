@@ -68,8 +68,10 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
 
 
 def _by_definition(problem: Problem[Convolution], target: Target) -> Answer:
-    if not problem.is_plain or not problem.output.is_dense:
-        wide = problem.scaling == "general"
+    # The tiled kernels may have had one operand widened, before they gave up.
+    mixed = len({problem[name].dtype for name in "xwy"}) > 1
+    if mixed or not problem.is_plain or not problem.output.is_dense:
+        wide = mixed or problem.scaling == "general"
         wanted = {
             name: problem[name].packed(accumulator(problem[name].dtype) if wide else None)
             for name in ("xwy" if wide else problem.outputs)

@@ -77,6 +77,15 @@ def test_it_runs_without_a_workspace(name):
 
 
 @pytest.mark.gpu
+def test_a_half_sum_that_has_no_room_to_be_shared():
+    x, w = (small_integers((1, 1, 2**20 + n), "float16", n, 1) for n in (3, 1))
+    expected = np.correlate(wide(x)[0, 0], wide(w)[0, 0])[None, None]
+    with Cudnn(engine="kernel", workspace_limit=0) as dnn:
+        assert_equal(dnn.conv(x, w, [1], alpha=0.5), (expected / 2 + 1).astype("float16"))
+        assert dnn.last_plan.algorithm == "direct"
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("boundary", ["edge", "reflect", "symmetric", "wrap"])
 def test_an_integer_image_with_a_boundary_is_read_in_place(gpu, boundary):
     x = np.random.default_rng(0).integers(0, 256, (300, 1100), np.uint8)
