@@ -5,6 +5,7 @@ Each prototype in the library declarations becomes a function pointer of the sam
 """
 
 import re
+import runpy
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,22 +13,17 @@ from pathlib import Path
 from cffi import FFI
 
 FOLDER = Path(__file__).resolve().parent / "pycudnn" / "_ffi"
-LIBRARIES = (
-    "driver.h",
-    "nvrtc.h",
-    "cublaslt.h",
-    *sorted(path.name for path in FOLDER.glob("cudnn*.h")),
-)
+CUDNN = runpy.run_path(str(FOLDER / "declarations.py"))["plain_c"]()
 HELPERS = ("loading.c", "launch.c", "transfer.c", "exchange.c")
-PROTOTYPE = re.compile(r"^(int |size_t |void |const char \*)(\w+)\(", re.MULTILINE)
+PROTOTYPE = re.compile(r"^(int |cudnnStatus_t |size_t |void |const char \*)(\w+)\(", re.MULTILINE)
+REAL_MACRO = re.compile(r"^#define (\w+) \d+[.e].*", re.MULTILINE)
 
 
 def read(*names: str) -> str:
     return "\n".join((FOLDER / name).read_text() for name in names)
 
 
-def c_source() -> str:
-    declarations = read(*LIBRARIES)
+def c_source(declarations: str) -> str:
     symbols = "".join(
         f'{{"{name}", (void **)&{name}}},\n' for _, name in PROTOTYPE.findall(declarations)
     )
@@ -41,11 +37,13 @@ def c_source() -> str:
     )
 
 
+libraries = read("driver.h", "nvrtc.h", "cublaslt.h") + CUDNN
 builder = FFI()
-builder.cdef(read(*LIBRARIES, "helpers.h"))
+# cffi takes a macro only if it is an integer.
+builder.cdef(REAL_MACRO.sub(r"static const double \1;", libraries) + read("helpers.h"))
 builder.set_source(
     "pycudnn._ffi._native",
-    c_source(),
+    c_source(libraries),
     define_macros=[("Py_LIMITED_API", "0x030B0000")],
     py_limited_api=True,
     libraries=["dl", "pthread"],

@@ -1,8 +1,10 @@
 """cuDNN for Python without a framework. Importing it loads no CUDA library."""
 
 from pycudnn import pickling as _pickling
+from pycudnn import raw as raw
 from pycudnn.buffer import DeviceBuffer
 from pycudnn.device import device_count
+from pycudnn.device.info import DeviceInfo, device_info
 from pycudnn.device.streams import Event, Stream
 from pycudnn.errors import (
     CudaError,
@@ -37,6 +39,7 @@ __all__ = [
     "Cudnn",
     "CudnnError",
     "DeviceBuffer",
+    "DeviceInfo",
     "Error",
     "Event",
     "FilterDescriptor",
@@ -56,4 +59,5 @@ __all__ = [
     "TensorDescriptor",
     "Usage",
     "device_count",
+    "device_info",
 ]

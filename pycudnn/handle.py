@@ -10,6 +10,7 @@ from pycudnn.buffer import DeviceBuffer
 from pycudnn.descriptor_form import DescriptorForm
 from pycudnn.device import DeviceName, open_device
 from pycudnn.device.cpu import CPU
+from pycudnn.device.cuda.queue import GpuQueue
 from pycudnn.device.host import array_at
 from pycudnn.device.pool import size_class
 from pycudnn.device.streams import StreamLike
@@ -36,11 +37,14 @@ from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
 from pycudnn.problems.options import Ints, choice, flag, integer
 from pycudnn.problems.tensor import Layout, within_limits, within_memory
+from pycudnn.raw.call import HandleOwner
+from pycudnn.raw.objects import Handle
 from pycudnn.runner import choosing
 from pycudnn.runner.choosing import Candidate
 from pycudnn.runner.fingerprint import fingerprint
 from pycudnn.runner.graph import Graph
 from pycudnn.runner.prepare import PlanInfo
+from pycudnn.runner.raw_call import NO_HANDLE, RawCall
 from pycudnn.runner.runner import Runner
 
 EngineName = Literal["auto", "graph", "classic", "kernel"]
@@ -67,6 +71,7 @@ class Usage(Pickled):
 
 class Cudnn(
     DescriptorForm,
+    HandleOwner,
     ConvolutionOperations,
     CopyOperations,
     CtcOperations,
@@ -135,6 +140,20 @@ class Cudnn(
     def stream(self) -> int:
         """The handle's stream, as an integer. 0 is CUDA's default stream."""
         return self._runner.queue.stream
+
+    @property
+    def handle(self) -> int:
+        """The cudnnHandle_t, for C++ extensions. It is set to `stream`, and valid until `close`."""
+        return int(self._raw_handle())
+
+    def _raw_handle(self) -> Handle:
+        with self._runner.selected():
+            if not isinstance(self._runner.queue, GpuQueue):
+                raise ValueError(NO_HANDLE)
+            return self._runner.target.handle
+
+    def _raw_call(self) -> RawCall:
+        return RawCall(self._runner)
 
     @property
     def last_plan(self) -> PlanInfo | None:

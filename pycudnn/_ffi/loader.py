@@ -22,7 +22,9 @@ INSTALL = (
 
 # In dependency order. cuDNN's dispatcher opens these on first use.
 _PARTS = ("graph", "engines_precompiled", "engines_runtime_compiled", "heuristic", "ops", "cnn")
-_LATER_PARTS = ("adv", "engines_tensor_ir")
+_LATER_PARTS = ("adv", "engines_tensor_ir", "ext")
+_LATER_FUNCTIONS = "Gnn|Conv1d|Subquadratic|CudaGraph|ExecutionPlanWorkspace"
+"""What cuDNN 9.0 lacks. No engine calls these."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,10 @@ def _path(handle: int) -> Path:
     return path.parent.resolve() / path.name if ".." in path.parts else path
 
 
-def _bind(handle: int, pattern: str, optional: frozenset[str] = frozenset()) -> frozenset[str]:
-    names = [name for name in dir(lib) if re.match(pattern, name)]
+def _bind(handle: int, pattern: str, optional: str = "^$") -> frozenset[str]:
+    names = re.findall(rf" ({pattern}\w*)", " " + " ".join(dir(lib)))
     absent = frozenset(name for name in names if not lib.pc_bind(handle, name.encode()))
-    if needed := absent - optional:
+    if needed := [name for name in absent if not re.search(optional, name)]:
         raise LibraryError(f"{_path(handle)} is too old: it lacks {', '.join(sorted(needed))}.")
     return absent
 
@@ -83,7 +85,7 @@ def driver() -> Library:
     handle = _open("libcuda.so.1")
     if not handle:
         raise NoDeviceError(f"There is no NVIDIA driver ({text(lib.pc_open_error())}).")
-    absent = _bind(handle, r"cu[A-Z]", optional=frozenset({"cuCtxRecordEvent"}))
+    absent = _bind(handle, r"cu[A-Z]", optional="cuCtxRecordEvent")
     number = ffi.new("int *")
     call_cuda(lib.cuDriverGetVersion, number)
     return Library(_path(handle), (number[0] // 1000, number[0] % 1000 // 10), absent)
@@ -119,13 +121,13 @@ def cudnn() -> Library:
     handle = _find("libcudnn.so.9", ("cudnn",))
     path = _path(handle)
     _secure_parts(path)
-    _bind(handle, r"cudnn[A-Z]")
+    absent = _bind(handle, r"cudnn[A-Z]", optional=_LATER_FUNCTIONS)
     number = lib.cudnnGetVersion()
     version = (number // 10000, number % 10000 // 100, number % 100)
     if version[0] != 9:
         raise LibraryError(f"{path} is cuDNN {dotted(version)}, and pycudnn needs 9. {INSTALL}")
     _open_cublaslt(path)
-    return Library(path, version)
+    return Library(path, version, absent)
 
 
 def _open_cublaslt(cudnn_path: Path) -> Library:

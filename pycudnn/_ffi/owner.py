@@ -58,17 +58,23 @@ def holding_frees() -> Iterator[None]:
 class Owned:
     """A native object, released after its last reference has gone and before `needs` is.
 
-    `release` is None where dropping `needs` is all that it takes.
+    `release` is None where dropping `needs` is all that it takes. An object that is nothing but
+    host memory can be released anywhere, so with `on_host` it is not queued.
     """
 
-    __slots__ = ("_needs", "_process", "_release", "value")
+    __slots__ = ("_needs", "_on_host", "_process", "_release", "value")
 
     def __init__(
-        self, value: int, release: Callable[[int], object] | None, needs: object = None
+        self,
+        value: int,
+        release: Callable[[int], object] | None,
+        needs: object = None,
+        on_host: bool = False,
     ) -> None:
         self.value = value
         self._release = release
         self._needs = needs
+        self._on_host = on_host
         self._process = os.getpid()
         if release and needs is not None:
             _needed[id(self)] = needs
@@ -80,7 +86,10 @@ class Owned:
         needed.pop(id(self), None)
         # Ctrl-C may have cut __init__ short.
         if getattr(self, "_process", None) == getpid() and self._release:
-            queued.append((self._release, self.value, self._needs))
+            if self._on_host:
+                self._release(self.value)
+            else:
+                queued.append((self._release, self.value, self._needs))
 
 
 def created(call: Callable[..., None], function: object, *arguments: object) -> int:

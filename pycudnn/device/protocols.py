@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycudnn._ffi import lib, native
+from pycudnn.device.view import View
 from pycudnn.problems.dtypes import DTYPES, dtype_name
 from pycudnn.problems.options import shape_option
 from pycudnn.problems.tensor import ALIGNED, Shape, Tensor, within_limits
@@ -203,6 +204,25 @@ def choose_reader(array: object) -> tuple[Reader | None, bool]:
     typical = bool(table or (interface and hasattr(kind, "__dlpack__")))
     read = partial(_holding_storage, read) if has_storage else read
     return partial(_resolving, read) if negatable else read, typical
+
+
+_readers: dict[type, Reader] = {}
+
+
+def reader_for(value: object) -> Reader | None:
+    """How to read a foreign array. None for anything else, NumPy's own arrays included."""
+    kind = type(value)
+    if known := _readers.get(kind):
+        return known
+    if kind in (list, tuple, bool, int, float) or isinstance(value, (np.ndarray, View, type)):
+        return None
+    if len(_readers) + len(FAST_READERS) > 512:
+        _readers.clear()
+        FAST_READERS.clear()
+    read, typical = choose_reader(value)
+    if read and typical:
+        _readers[kind] = read
+    return read
 
 
 def _interface(array: object) -> dict[str, Any]:

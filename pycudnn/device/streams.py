@@ -127,12 +127,8 @@ class Stream(_Resource):
         self._device.stream_done(int(self), block=True)
 
 
-def resolve_stream(stream: object, device: Device) -> tuple[int, object]:
-    """A stream's number, with 0 for the default stream, and the object that keeps it alive."""
-    if isinstance(stream, Stream):
-        if stream._device is not device:
-            raise ValueError(f"stream is on {stream._device}, but must be on {device}")
-        return int(stream), stream._open()
+def stream_number(stream: object) -> int:
+    """The integer of a stream that is not ours, which may be no stream at all."""
     number = 0 if stream is None else stream
     if not isinstance(stream, type) and (protocol := getattr(stream, "__cuda_stream__", None)):
         pair = protocol() if callable(protocol) else protocol
@@ -144,7 +140,16 @@ def resolve_stream(stream: object, device: Device) -> tuple[int, object]:
             f"stream must be a Stream, an object with __cuda_stream__, an integer or None, "
             f"not {type(stream).__name__}"
         )
-    checked = integer("stream", number, 0, 2**64)
+    return integer("stream", number, 0, 2**64)
+
+
+def resolve_stream(stream: object, device: Device) -> tuple[int, object]:
+    """A stream's number, with 0 for the default stream, and the object that keeps it alive."""
+    if isinstance(stream, Stream):
+        if stream._device is not device:
+            raise ValueError(f"stream is on {stream._device}, but must be on {device}")
+        return int(stream), stream._open()
+    checked = stream_number(stream)
     if checked == _PER_THREAD:
         raise ValueError(
             "stream is the per-thread default stream, which is another stream in each thread "

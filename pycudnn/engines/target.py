@@ -6,6 +6,7 @@ from pycudnn._ffi import loader
 from pycudnn.device.base import Queue
 from pycudnn.device.cuda.queue import GpuQueue
 from pycudnn.engines.plan import Route
+from pycudnn.raw.objects import Handle, borrowed_handle
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ class Target:
     def gpu_queue(self) -> GpuQueue:
         assert isinstance(self.queue, GpuQueue)
         return self.queue
+
+    @property
+    def handle(self) -> Handle:
+        """The queue's cuDNN handle, for `raw` calls that are already under its lock."""
+        return borrowed_handle(self.gpu_queue.native.cudnn, self.gpu_queue.cudnn)
 
     @property
     def platform(self) -> tuple[object, ...]:

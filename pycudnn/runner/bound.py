@@ -14,7 +14,7 @@ from pycudnn._ffi import native
 from pycudnn.device.base import describe
 from pycudnn.device.host import array_at
 from pycudnn.device.pool import Block, size_class
-from pycudnn.device.protocols import is_writable
+from pycudnn.device.protocols import is_writable, reader_for
 from pycudnn.device.view import View
 from pycudnn.errors import CudaError, CudnnError
 from pycudnn.problems.tensor import Tensor
@@ -27,7 +27,6 @@ from pycudnn.runner.operands import (
     host_form,
     literal_array,
     literal_dtype,
-    reader_for,
 )
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.overlap import overlaps_itself

@@ -6,8 +6,8 @@ from functools import partial
 from typing import NoReturn, Self
 
 from pycudnn._ffi.owner import captures, hold_frees, release_backlog, release_queued
+from pycudnn.device.protocols import reader_for
 from pycudnn.device.view import View
-from pycudnn.runner.operands import reader_for
 from pycudnn.runner.recording import Recording
 from pycudnn.runner.runner import Runner
 

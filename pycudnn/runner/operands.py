@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pycudnn.device.protocols import FAST_READERS, Reader, choose_reader
+from pycudnn.device.protocols import reader_for
 from pycudnn.device.view import View
 from pycudnn.problems.dtypes import FLOATS, dtype_name, numpy_dtype
 from pycudnn.problems.tensor import Shape, Tensor, within_limits
@@ -76,25 +76,6 @@ def host_array(value: Any, writing: bool) -> NDArray[Any]:
     if writing and isinstance(value, np.generic | bytes):
         raise ValueError("it is read-only")
     return np.asarray(value)
-
-
-_readers: dict[type, Reader] = {}
-
-
-def reader_for(value: object) -> Reader | None:
-    """How to read a foreign array. None for anything else, NumPy's own arrays included."""
-    kind = type(value)
-    if known := _readers.get(kind):
-        return known
-    if kind in LITERALS or isinstance(value, (np.ndarray, View, type)):
-        return None
-    if len(_readers) + len(FAST_READERS) > 512:
-        _readers.clear()
-        FAST_READERS.clear()
-    read, typical = choose_reader(value)
-    if read and typical:
-        _readers[kind] = read
-    return read
 
 
 def literal_array(value: object, dtype: str | None, floating: bool) -> NDArray[Any]:

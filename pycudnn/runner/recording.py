@@ -39,6 +39,13 @@ class Recording:
                 "Use to_device before the capture, and copy_from and to_host around each launch"
             )
 
+    def borrow(self, array: object, address: int) -> None:
+        if isinstance(array, View):  # The caller may close theirs.
+            self.borrowed[id(array._memory), 0] = array._view()
+        else:
+            self.held[id(array)] = array  # No other operand may take its identity.
+            self.borrowed[id(array), address] = lasting_view(array)
+
     def add(
         self, bound: BoundOperands, call: Call, results: Sequence[Any], scalars: tuple[float, ...]
     ) -> None:
@@ -54,12 +61,7 @@ class Recording:
         for each in (self._scratch, *memory, *bound.borrowed.values()):
             self.held[id(each)] = each
         for slot in bound.borrowed:
-            array, address = arrays[slot], bound.pointers[slot]
-            if isinstance(array, View):  # The caller may close theirs.
-                self.borrowed[id(array._memory), 0] = array._view()
-            else:
-                self.held[id(array)] = array  # No other operand may take its identity.
-                self.borrowed[id(array), address] = lasting_view(array)
+            self.borrow(arrays[slot], bound.pointers[slot])
         # Another library's capture starts from an idle GPU, but may span several streams.
         joined = [] if self._ours else list(filter(queue.device.is_capturing, bound.streams))
         for stream in joined:

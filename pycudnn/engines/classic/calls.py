@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from pycudnn._ffi import ffi, lib
-from pycudnn._ffi.owner import Owned, created
+from pycudnn import raw
+from pycudnn._ffi import ffi
 from pycudnn._ffi.status import call_cudnn
 from pycudnn.device.base import Launch
 from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
@@ -17,34 +17,27 @@ from pycudnn.problems.dtypes import DTYPES, FLOATS, HALVES
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor, merge_axes
+from pycudnn.raw.objects import Descriptor
 
 
 def data_type(dtype: str) -> int:
-    return int(getattr(lib, f"CUDNN_DATA_{DTYPES[dtype].cudnn}"))
+    return int(getattr(raw, f"CUDNN_DATA_{DTYPES[dtype].cudnn}"))
 
 
-def size_from(function: Callable[..., int], *arguments: object) -> int:
-    """Calls a function whose last argument receives a count of bytes, and returns that."""
-    size = ffi.new("size_t *")
-    call_cudnn(function, *(a.value if isinstance(a, Owned) else a for a in arguments), size)
-    return int(size[0])
-
-
-def descriptor(kind: str, *fields: object, setter: str = "") -> Owned:
+def descriptor(kind: str, *fields: object, setter: str = "") -> Any:
     """Creates a cudnn<kind>Descriptor, and sets it through cudnnSet<setter or kind>Descriptor."""
-    address = created(call_cudnn, getattr(lib, f"cudnnCreate{kind}Descriptor"))
-    owned = Owned(address, getattr(lib, f"cudnnDestroy{kind}Descriptor"))
-    call_cudnn(getattr(lib, f"cudnnSet{setter or kind}Descriptor"), address, *fields)
-    return owned
+    made = getattr(raw, f"cudnnCreate{kind}Descriptor")()
+    getattr(raw, f"cudnnSet{setter or kind}Descriptor")(made, *fields)
+    return made
 
 
-def tensor_descriptor(tensor: Tensor, rank: int = 4) -> Owned:
+def tensor_descriptor(tensor: Tensor, rank: int = 4) -> "raw.cudnnTensorDescriptor_t":
     """Most classic calls want four axes at least, so a smaller rank gains axes at the end."""
     ones = (1,) * (rank - tensor.rank)
     shape, strides = tensor.shape + ones, tensor.strides + ones
-    return descriptor(
-        "Tensor", data_type(tensor.dtype), len(shape), shape, strides, setter="TensorNd"
-    )
+    made = raw.cudnnCreateTensorDescriptor()
+    raw.cudnnSetTensorNdDescriptor(made, data_type(tensor.dtype), len(shape), shape, strides)
+    return made
 
 
 def expect_32_bit_sizes(problem: Problem[Any]) -> None:
@@ -94,14 +87,15 @@ def library_plan(
 ) -> Plan:
     """The plan that calls a C function on data of type `dtype`.
 
-    Among the arguments, a string stands for the address or the scalar of that name.
+    Among the arguments, a string stands for the address or the scalar of that name. They are
+    converted once, so a launch calls the bare function from `lib`, and not that of `raw`.
     """
     factors = ffi.new("double[2]" if dtype == "float64" else "float[2]")
 
     def fixed(argument: object) -> object:
         if isinstance(argument, Factor):
             return factors + argument.place
-        return argument.value if isinstance(argument, Owned) else argument
+        return int(argument) if isinstance(argument, Descriptor) else argument
 
     def bind(bound: Binding) -> Launch:
         values, alpha, beta = list(map(fixed, arguments)), bound["alpha"].read, bound["beta"].read
@@ -137,7 +131,7 @@ def needing_repair(problem: Problem[Any], plan: Plan) -> Answer:
     return rewrite_to(problem.plain(), problem) or replace(plan, needs_repair=True)
 
 
-def described(tensor: Tensor, *names: str) -> list[object]:
+def described(tensor: Tensor, *names: str) -> list[Any]:
     """Among a call's arguments, the descriptor and the address of operands that are all alike."""
     shared = tensor_descriptor(tensor)
     return [argument for name in names for argument in (shared, name)]
@@ -153,7 +147,7 @@ def merged_axes(
 
 def merged_operands(
     problem: Problem[Any], names: Sequence[str], largest: Tensor
-) -> list[list[object]]:
+) -> list[list[Any]]:
     """`described` for each name, under `merged_axes`. A broadcast axis has size 1."""
     axes = merged_axes(problem, names, largest)
     operands = []

@@ -29,7 +29,7 @@ def plan(problem: Problem[Activation], target: Target) -> Answer:
     arguments = [activation, ALPHA, *read, BETA, *calls.described(flat, "out")]
     # cuDNN lets the gradient through at the ceiling itself, and we do not.
     open_ended = mode == lib.CUDNN_ACTIVATION_CLIPPED_RELU and "dy" in problem.inputs
-    value, address = np.dtype(accumulator(flat.dtype)).type, activation.value
+    value, address = np.dtype(accumulator(flat.dtype)).type, int(activation)
 
     def set_coef(coef: float) -> None:
         if open_ended:

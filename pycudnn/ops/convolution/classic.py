@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from pycudnn._ffi import ffi, lib
-from pycudnn._ffi.owner import Owned
-from pycudnn._ffi.status import call_cudnn
+from pycudnn import raw
+from pycudnn._ffi import lib
 from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
@@ -39,7 +39,7 @@ class _Call:
         }
         self._tensors = {name: self._describe(name) for name in problem.tensors}
 
-    def _describe(self, name: str) -> Owned:
+    def _describe(self, name: str) -> Any:
         tensor = cudnn.laid_out(self._problem, name)
         if name != "w":
             return calls.tensor_descriptor(tensor)
@@ -50,7 +50,7 @@ class _Call:
             "Filter", dtype, order, tensor.rank, tensor.shape, setter="FilterNd"
         )
 
-    def _convolution(self) -> Owned:
+    def _convolution(self) -> Any:
         geometry, dtype = self._problem.params, self._problem.output.dtype
         convolution = calls.descriptor(
             "Convolution",
@@ -65,24 +65,21 @@ class _Call:
         math = lib.CUDNN_TENSOR_OP_MATH if dtype in HALVES else lib.CUDNN_DEFAULT_MATH
         if dtype == "float32" and not (self._target.settings.tf32 or geometry.exact_in_tf32):
             math = lib.CUDNN_FMA_MATH  # The default permits TF32.
-        call_cudnn(lib.cudnnSetConvolutionMathType, convolution.value, math)
-        call_cudnn(lib.cudnnSetConvolutionGroupCount, convolution.value, geometry.groups)
+        raw.cudnnSetConvolutionMathType(convolution, math)
+        raw.cudnnSetConvolutionGroupCount(convolution, geometry.groups)
         return convolution
 
-    def _query(self, what: str, convolution: Owned, *rest: object) -> None:
-        a, b, out = (tensor.value for tensor in self._tensors.values())
-        function = getattr(lib, f"cudnnGetConvolution{self._pass}{what}")
-        call_cudnn(
-            function, self._target.gpu_queue.native.cudnn, a, b, convolution.value, out, *rest
-        )
+    def _query(self, what: str, convolution: object, last: int) -> Any:
+        a, b, out = self._tensors.values()
+        function = getattr(raw, f"cudnnGetConvolution{self._pass}{what}")
+        return function(self._target.handle, a, b, convolution, out, last)
 
-    def _suggested(self, convolution: Owned) -> dict[str, bool]:
+    def _suggested(self, convolution: object) -> dict[str, bool]:
         """The algorithms that cuDNN offers, best first, and whether each is deterministic."""
-        found, count = ffi.new("cudnnConvolutionFwdAlgoPerf_t[32]"), ffi.new("int *")
-        self._query("Algorithm_v7", convolution, len(found), count, found)
+        _, found = self._query("Algorithm_v7", convolution, 32)
         names = {code: name for name, code in self._codes.items()}
         suggested: dict[str, bool] = {}
-        for each in found[0 : count[0]]:
+        for each in found:
             if each.status == 0 and each.algo in names:
                 repeatable = each.determinism == lib.CUDNN_DETERMINISTIC
                 suggested[names[each.algo]] = suggested.get(names[each.algo], True) and repeatable
@@ -104,7 +101,7 @@ class _Call:
             for name in names
         )
 
-    def _answer(self, convolution: Owned, name: str, repeatable: bool) -> Answer:
+    def _answer(self, convolution: object, name: str, repeatable: bool) -> Answer:
         if self._target.settings.deterministic and not repeatable:
             return Refusal(f"{name} is not known to be deterministic")
         problem = self._problem
@@ -112,13 +109,13 @@ class _Call:
             # Its atomics add in the type of the result.
             named = replace(problem, params=replace(problem.params, algorithm=name))
             return cudnn.in_float32(named, inputs_too=True)
-        size, code = ffi.new("size_t *"), self._codes[name]
+        code = self._codes[name]
         a, b, out = ((tensor, operand) for operand, tensor in self._tensors.items())
         function = getattr(lib, f"cudnnConvolution{self._pass}")
         try:
-            self._query("WorkspaceSize", convolution, code, size)
-            arguments = [ALPHA, *a, *b, convolution, code, "scratch", size[0], BETA, *out]
-            plan = calls.call_plan(self._target, function, arguments, problem.output.dtype, size[0])
+            size = self._query("WorkspaceSize", convolution, code)
+            arguments = [ALPHA, *a, *b, convolution, code, "scratch", size, BETA, *out]
+            plan = calls.call_plan(self._target, function, arguments, problem.output.dtype, size)
         except CudnnError as error:
             return replace(Refusal.of(error), reason=f"{name}: {error}")
         return replace(plan, algorithm=name, needs_repair=name in TRANSFORMS)

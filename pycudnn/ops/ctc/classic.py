@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pycudnn._ffi import ffi, lib, native
-from pycudnn._ffi.owner import Owned, created
-from pycudnn._ffi.status import call_cudnn
+from pycudnn import raw
+from pycudnn._ffi import native
 from pycudnn.engines import Answer, Plan, Refusal, Target
 from pycudnn.engines.answers import rewrite_to
 from pycudnn.engines.classic import calls
@@ -46,23 +45,22 @@ def plan(problem: Problem[Ctc], target: Target) -> Answer:
 
 class _Call:
     def __init__(self, problem: Problem[Ctc], target: Target) -> None:
-        self.problem, self.queue = problem, target.gpu_queue
+        self.problem, self.queue, self.handle = problem, target.gpu_queue, target.handle
         self.x = Tensor.dense(problem["x"].shape, problem.output.dtype)
         (steps, batch, _), dtype = self.x.shape, calls.data_type(self.x.dtype)
-        address = created(call_cudnn, lib.cudnnCreateCTCLossDescriptor)
-        self.ctc = Owned(address, lib.cudnnDestroyCTCLossDescriptor)
-        modes = lib.CUDNN_LOSS_NORMALIZATION_SOFTMAX, lib.CUDNN_CTC_ZERO_OOB_GRADIENTS
-        call_cudnn(lib.cudnnSetCTCLossDescriptor_v9, address, dtype, *modes, _MAX_WIDTH)
+        self.ctc = raw.cudnnCreateCTCLossDescriptor()
+        modes = raw.CUDNN_LOSS_NORMALIZATION_SOFTMAX, raw.CUDNN_CTC_ZERO_OOB_GRADIENTS
+        raw.cudnnSetCTCLossDescriptor_v9(self.ctc, dtype, *modes, _MAX_WIDTH)
         self.x_desc = calls.tensor_descriptor(self.x, rank=3)
-        self.dx_desc = self.x_desc.value if "dx" in problem.tensors else 0
-        self.algorithm = lib.CUDNN_CTC_LOSS_ALGO_DETERMINISTIC
+        self.dx_desc = self.x_desc if "dx" in problem.tensors else None
+        self.algorithm = raw.CUDNN_CTC_LOSS_ALGO_DETERMINISTIC
 
         # The longest labels that can be aligned need the most.
         longest = [1 + place % 2 for place in range(min(problem.params.width, steps))]
         integers = [*longest * batch, 1], [len(longest)] * batch, [steps] * batch
-        descriptors = self.queue.native.cudnn, self.x_desc.value, self.dx_desc
-        query = *descriptors, *integers, self.algorithm, address
-        self.workspace = max(calls.size_from(lib.cudnnGetCTCLossWorkspaceSize, *query), 16)
+        descriptors = self.handle, self.x_desc, self.dx_desc
+        query = *descriptors, *integers, self.algorithm, self.ctc
+        self.workspace = max(raw.cudnnGetCTCLossWorkspaceSize(*query), 16)
 
     def _fetch(self, pointers: dict[str, int], name: str, absent: object) -> list[Any]:
         if not (tensor := self.problem.operands[name]):
@@ -81,9 +79,8 @@ class _Call:
             raise NotSupportedError(f"cudnnCTCLoss needs the scores of a step to be within {most}")
 
     def _fill(self, tensor: Tensor, address: int, value: float) -> None:
-        number = ffi.new("double *" if tensor.dtype == "float64" else "float *", value)
-        descriptor = calls.tensor_descriptor(tensor)
-        call_cudnn(lib.cudnnSetTensor, self.queue.native.cudnn, descriptor.value, address, number)
+        number = np.dtype(tensor.dtype).type(value)
+        raw.cudnnSetTensor(self.handle, calls.tensor_descriptor(tensor), address, number)
 
     def launch(self, scratch: int, *addresses: int) -> None:
         pointers = dict(zip(self.problem.operands, addresses))
@@ -116,10 +113,10 @@ class _Call:
             symbols += label
         self._refuse_underflow(x, lengths)
 
-        data = self.queue.native.cudnn, self.x_desc.value, pointers["x"]
+        data = self.x_desc, pointers["x"], [*symbols, 1], counts, lengths
         results = pointers["loss"], self.dx_desc, pointers["dx"]
-        rest = self.algorithm, self.ctc.value, scratch, self.workspace
-        call_cudnn(lib.cudnnCTCLoss, *data, [*symbols, 1], counts, lengths, *results, *rest)
+        arguments = *data, *results, self.algorithm, self.ctc, scratch, self.workspace
+        raw.cudnnCTCLoss(self.handle, *arguments)
 
         # Rounding can take the loss of a nearly certain label below zero.
         certain = {n: 0.0 for n, loss in enumerate(self._fetch(pointers, "loss", 0)) if loss < 0}

@@ -3,7 +3,6 @@
 from typing import Any
 
 from pycudnn._ffi import lib
-from pycudnn._ffi.owner import Owned
 from pycudnn.engines import Answer, Refusal, Rewrite, Split, Target
 from pycudnn.engines.answers import rewrite_to
 from pycudnn.engines.classic import calls
@@ -30,7 +29,7 @@ def _conform(problem: Problem[Any]) -> Rewrite | Split | Refusal | None:
     return None
 
 
-def _transformer(shape: Shape, dtype: str) -> Owned:
+def _transformer(shape: Shape, dtype: str) -> object:
     fields = lib.CUDNN_SAMPLER_BILINEAR, calls.data_type(dtype), len(shape), shape
     return calls.descriptor("SpatialTransformer", *fields, setter="SpatialTransformerNd")
 

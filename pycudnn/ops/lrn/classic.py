@@ -35,5 +35,5 @@ def plan(problem: Problem[Lrn], target: Target) -> Answer:
         BETA,
         *calls.described(flat, "out"),
     ]
-    setting = calling(partial(call_cudnn, lib.cudnnSetLRNDescriptor, lrn.value, size), *SCALARS)
+    setting = calling(partial(call_cudnn, lib.cudnnSetLRNDescriptor, int(lrn), size), *SCALARS)
     return after(setting, calls.call_plan(target, function, arguments, out.dtype))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from math import prod
 
+from pycudnn import raw
 from pycudnn._ffi import lib
-from pycudnn._ffi.owner import Owned
 from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Split, Target
 from pycudnn.engines.answers import rewrite_to
 from pycudnn.engines.classic import calls
@@ -35,7 +35,7 @@ def _conform(problem: Problem[Norm]) -> Rewrite | Refusal | None:
     return rewrite_to(problem.with_stand_ins(wanted), problem)
 
 
-def _descriptors(x: Tensor) -> tuple[Owned, Owned]:
+def _descriptors(x: Tensor) -> "tuple[raw.cudnnTensorDescriptor_t, raw.cudnnTensorDescriptor_t]":
     """Those of the data, and of what has one value for each channel."""
     batch, channels, *spatial = x.shape
     shape, layout = (batch, channels, prod(spatial), 1), x.layout or "channels_first"
@@ -86,14 +86,12 @@ def has_quick_gradient(x: Tensor) -> bool:
 
 def _quick_gradient(problem: Problem[Norm], target: Target) -> Answer:
     """cuDNN's kernel for channels-last float16, which only the Ex call reaches."""
-    first = target.gpu_queue.native.cudnn, _PERSISTENT, lib.CUDNN_BATCHNORM_OPS_BN
+    first = target.handle, _PERSISTENT, lib.CUDNN_BATCHNORM_OPS_BN
     data, channels = _descriptors(problem["x"])
-    if calls.size_from(lib.cudnnGetBatchNormalizationTrainingExReserveSpaceSize, *first, 0, data):
+    if raw.cudnnGetBatchNormalizationTrainingExReserveSpaceSize(*first, None, data):
         return Refusal("it would need the reserve of cuDNN's own forward pass")
-    described = data, data, data, 0, data, channels, 0
-    size = calls.size_from(
-        lib.cudnnGetBatchNormalizationBackwardExWorkspaceSize, *first, *described
-    )
+    query = *first, data, data, data, None, data, channels, None
+    size = raw.cudnnGetBatchNormalizationBackwardExWorkspaceSize(*query)
     signature = (
         "alone alpha beta alpha beta data x 0 0 data dy 0 0 data dx channels scale 0 dscale dbias "
         "eps mean inverse 0 scratch bytes 0 0"

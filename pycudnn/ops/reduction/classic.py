@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pycudnn import raw
 from pycudnn._ffi import lib
 from pycudnn.engines import Answer, Refusal, Rewrite, Target
 from pycudnn.engines.classic import calls
@@ -50,10 +51,7 @@ def plan(problem: Problem[Reduction], target: Target) -> Answer:
         lib.CUDNN_REDUCE_TENSOR_NO_INDICES,
         lib.CUDNN_32BIT_INDICES,
     )
-    handle = target.gpu_queue.native.cudnn
-    size = calls.size_from(
-        lib.cudnnGetReductionWorkspaceSize, handle, reduction, source[0], result[0]
-    )
+    size = raw.cudnnGetReductionWorkspaceSize(target.handle, reduction, source[0], result[0])
     arguments = [reduction, 0, 0, "scratch", size, ALPHA, *source, BETA, *result]
     answer = calls.call_plan(target, lib.cudnnReduceTensor, arguments, x.dtype, size)
     return calls.needing_repair(problem, answer) if op in ("min", "max", "norm2") else answer

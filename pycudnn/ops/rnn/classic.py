@@ -6,9 +6,12 @@ The lengths are in the data descriptors. Since 8.9.1 cuDNN needs no copy of them
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from math import prod
+from typing import Any
 
-from pycudnn._ffi import ffi, lib, loader
-from pycudnn._ffi.owner import Owned, created
+import numpy as np
+
+from pycudnn import raw
+from pycudnn._ffi import lib, loader
 from pycudnn._ffi.status import call_cuda, call_cudnn
 from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
 from pycudnn.engines.answers import rewrite_to
@@ -21,6 +24,7 @@ from pycudnn.problems.dtypes import DTYPES, HALVES, accumulator
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
+from pycudnn.raw.objects import borrowed_handle
 
 _CELLS = {
     "lstm": lib.CUDNN_LSTM,
@@ -31,7 +35,7 @@ _CELLS = {
 _MAX_STEPS = 65535
 _SOMEWHERE = 2**20
 """An address for the calls that only note it or add to it."""
-_ZERO = ffi.new("double *")
+_ZERO = np.float64(0)
 """It reads as zero in every float type."""
 
 
@@ -43,7 +47,7 @@ def _held_as(target: Target, dtype: str) -> str:
 
 
 def state_bytes(target: Target) -> int:
-    return calls.size_from(lib.cudnnDropoutGetStatesSize, target.gpu_queue.native.cudnn)
+    return raw.cudnnDropoutGetStatesSize(target.handle)
 
 
 def reserve_bytes(target: Target, params: Recurrence, dtype: str) -> int:
@@ -56,7 +60,7 @@ class _Network:
     def __init__(self, target: Target, params: Recurrence, dtype: str, training: bool) -> None:
         rnn, lengths = params.rnn, params.lengths
         self.target, self.params, self.dtype = target, params, dtype
-        self.handle = target.gpu_queue.native.cudnn
+        self.handle = target.handle
         # Steps that no sequence reaches are left out. They lie at the end of x and y.
         steps, batch, width = max(lengths), len(lengths), rnn.directions * rnn.hidden_size
         if steps > _MAX_STEPS:
@@ -65,14 +69,14 @@ class _Network:
         if max(steps * batch * widest, rnn.weight_size) >= INT_LIMIT:
             raise NotSupportedError("the limit of x, w and a layer's gates is 2**31 - 1 elements")
         ragged, math = min(lengths) < steps, _math_type(target, dtype)
-        if refusal := _misplaced_weights(self.handle, rnn, dtype, math):
+        if refusal := _misplaced_weights(int(self.handle), rnn, dtype, math):
             raise NotSupportedError(refusal.reason)
 
         self.dropout = calls.descriptor("Dropout", self.handle, 0.0, 0, 0, 0)
         self.state_bytes = state_bytes(target) if params.dropout else 0
         self._use_state(_SOMEWHERE)
         self._fields = _network_fields(rnn, dtype, math, self.dropout, ragged)
-        self.rnn = _network_descriptor(self.dropout, self._fields)
+        self.rnn = _network_descriptor(self._fields)
 
         # Sequences of one length are packed as they lie, so cuDNN has nothing to rearrange.
         layout = lib.CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED
@@ -87,24 +91,22 @@ class _Network:
         h = Tensor.dense((rnn.layers * rnn.directions, batch, rnn.hidden_size), dtype)
         self.h = calls.tensor_descriptor(h, rank=3)
         self.mode = lib.CUDNN_FWD_MODE_TRAINING if training else lib.CUDNN_FWD_MODE_INFERENCE
-        sizes = ffi.new("size_t[2]")
-        query = self.handle, self.rnn.value, self.mode, self.x.value, sizes, sizes + 1
-        call_cudnn(lib.cudnnGetRNNTempSpaceSizes, *query)
+        sizes = raw.cudnnGetRNNTempSpaceSizes(self.handle, self.rnn, self.mode, self.x)
         # cuDNN refuses a null pointer for either, even where it needs no bytes.
         self.workspace: int = max(sizes[0], 16)
         self.reserve_bytes: int = max(sizes[1], 16) if training else 0
 
     def _use_state(self, address: int) -> None:
         if rate := self.params.dropout:
-            state = self.dropout.value, self.handle, rate, address, self.state_bytes, 0
-            call_cudnn(lib.cudnnRestoreDropoutDescriptor, *state)
+            state = self.dropout, self.handle, rate, address, self.state_bytes, 0
+            raw.cudnnRestoreDropoutDescriptor(*state)
 
     def dropout_steps(self) -> list[Plan]:
         """What points the descriptors at the state of each call."""
 
         def point_at(state: int) -> None:
             self._use_state(state)
-            call_cudnn(lib.cudnnSetRNNDescriptor_v8, self.rnn.value, *self._fields)
+            raw.cudnnSetRNNDescriptor_v8(self.rnn, *self._fields)
 
         return [Plan(calling(point_at, "state"), "dropout")] if self.params.dropout else []
 
@@ -132,16 +134,15 @@ def _math_type(target: Target, dtype: str) -> int:
     return int(lib.CUDNN_FMA_MATH if exact else lib.CUDNN_DEFAULT_MATH)
 
 
-def _network_descriptor(dropout: Owned, fields: Sequence[int]) -> Owned:
-    address = created(call_cudnn, lib.cudnnCreateRNNDescriptor)
-    owned = Owned(address, lib.cudnnDestroyRNNDescriptor, dropout)
-    call_cudnn(lib.cudnnSetRNNDescriptor_v8, address, *fields)
-    return owned
+def _network_descriptor(fields: Sequence[Any]) -> "raw.cudnnRNNDescriptor_t":
+    network = raw.cudnnCreateRNNDescriptor()
+    raw.cudnnSetRNNDescriptor_v8(network, *fields)
+    return network
 
 
 def _network_fields(
-    rnn: RnnDescriptor, dtype: str, math: int, dropout: Owned, ragged: bool
-) -> tuple[int, ...]:
+    rnn: RnnDescriptor, dtype: str, math: int, dropout: object, ragged: bool
+) -> tuple[Any, ...]:
     return (
         lib.CUDNN_RNN_ALGO_STANDARD,
         _CELLS[rnn.cell],
@@ -155,27 +156,26 @@ def _network_fields(
         rnn.hidden_size,
         rnn.hidden_size,  # No projection.
         rnn.layers,
-        dropout.value,
+        dropout,
         lib.CUDNN_RNN_PADDED_IO_ENABLED if ragged else lib.CUDNN_RNN_PADDED_IO_DISABLED,
     )
 
 
 @lru_cache(maxsize=64)
-def _misplaced_weights(handle: int, rnn: RnnDescriptor, dtype: str, math: int) -> Refusal | None:
+def _misplaced_weights(address: int, rnn: RnnDescriptor, dtype: str, math: int) -> Refusal | None:
     """cuDNN does not promise its layout, so it is asked whether that is the one we publish."""
+    handle = borrowed_handle(address)  # The cache must not keep a handle alive.
     dropout = calls.descriptor("Dropout", handle, 0.0, 0, 0, 0)
-    network = _network_descriptor(dropout, _network_fields(rnn, dtype, math, dropout, False))
+    network = _network_descriptor(_network_fields(rnn, dtype, math, dropout, False))
     itemsize, gates = DTYPES[dtype].itemsize, len(rnn.gates)
-    nbytes = calls.size_from(lib.cudnnGetRNNWeightSpaceSize, handle, network.value)
+    nbytes = raw.cudnnGetRNNWeightSpaceSize(handle, network)
     if nbytes != (expected := rnn.weight_size * itemsize):
         return Refusal(f"cuDNN keeps the weights in {nbytes} bytes, not {expected}")
     matrix, bias = (calls.tensor_descriptor(Tensor.dense([1], dtype)) for _ in range(2))
-    found = ffi.new("uintptr_t[2]")
-    answers = matrix.value, found, bias.value, found + 1
     for row, parts in enumerate(weight_parts(rnn)):
         for number in range(2 * gates):
-            query = handle, network.value, row, nbytes, _SOMEWHERE, number
-            call_cudnn(lib.cudnnGetRNNWeightParams, *query, *answers)
+            query = handle, network, row, nbytes, _SOMEWHERE, number
+            found = raw.cudnnGetRNNWeightParams(*query, matrix, bias)
             source, gate = divmod(number, gates)
             for address, part in zip(found, parts[source::2]):
                 ours = (part.start + gate * prod(part.shape) // gates) * itemsize
@@ -239,7 +239,7 @@ def plan_backward(problem: Problem[Recurrence], target: Target) -> Answer:
 
 
 def plan_state(problem: Problem[int], target: Target) -> Answer:
-    handle = target.gpu_queue.native.cudnn
+    handle = target.handle
     dropout = calls.descriptor("Dropout", handle, 0.0, 0, 0, 0)
     # The states do not depend on the rate, but a rate of 0 may leave them unset.
     arguments = [dropout, handle, 0.5, "state", problem.output.nbytes, problem.params]
