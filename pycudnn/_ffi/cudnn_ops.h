@@ -160,7 +160,7 @@ cudnnStatus_t cudnnSetTensorNdDescriptor(
     const int dimA[nbDims], const int strideA[nbDims]);
 cudnnStatus_t cudnnSetTensorNdDescriptorEx(
     cudnnTensorDescriptor_t tensorDesc, cudnnTensorFormat_t format, cudnnDataType_t dataType,
-    int nbDims, const int dimA[nbDims]);
+    int nbDims, const int dimA[rank(nbDims)]);
 cudnnStatus_t cudnnGetTensorNdDescriptor(
     cudnnTensorDescriptor_t tensorDesc, int nbDimsRequested, cudnnDataType_t *dataType, int *nbDims,
     int dimA[nbDimsRequested : nbDims], int strideA[nbDimsRequested : nbDims]);

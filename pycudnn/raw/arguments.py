@@ -95,6 +95,13 @@ def out_of_range(numbers: Sequence[tuple[str, str, int]]) -> ValueError:
     return ValueError("a number is too large")
 
 
+def rank(axes: int) -> int:
+    """cudnnSetTensorNdDescriptorEx works out strides before it checks their number, and crashes."""
+    if not 1 <= axes <= lib.CUDNN_DIM_MAX:
+        raise ValueError(f"nbDims is {axes}, but a tensor has 1 to {lib.CUDNN_DIM_MAX} axes")
+    return axes
+
+
 def batch(probabilities: Native) -> int:
     """The number of sequences that a CTC loss reads."""
     sizes, rest = ffi.new("int[8]"), ffi.new("int[10]")

@@ -91,8 +91,8 @@ def type_of(name: str) -> str:
         if name.endswith(endings):
             return kind
     words = name.split("_")
-    endings = tuple("_".join(words[start:]) for start in range(2, len(words) - 1))
-    return next((each for each in endings if hasattr(lib, f"CUDNN_TYPE_{each}")), "INT64")
+    last_words = tuple("_".join(words[start:]) for start in range(2, len(words) - 1))
+    return next((each for each in last_words if hasattr(lib, f"CUDNN_TYPE_{each}")), "INT64")
 
 
 @cache

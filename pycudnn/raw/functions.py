@@ -40,6 +40,7 @@ _NAMES: dict[str, object] = {
     "on_owner": call.on_owner,
     "on_stream": call.on_stream,
     "pointer": call.pointer,
+    "rank": arguments.rank,
     "stream_of": call.stream_of,
     "structures": structures,
     "text": text,

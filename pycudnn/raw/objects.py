@@ -16,7 +16,8 @@ class Native(Owned):
 
     Attributes:
         kind: its C type, or for a backend descriptor the middle of its type's constant.
-        kept: what must outlive it, by the parameter or attribute that brought that.
+        kept: what must outlive it, by the parameter or attribute that brought that. A backend
+            descriptor also notes here that it is "finalised", or the "source" that filled it.
         reads: the device arrays and descriptors that a launch reaches through it, likewise.
         owner: the `Cudnn` that it was made for, if any.
     """

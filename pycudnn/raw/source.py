@@ -47,6 +47,9 @@ class Source:
         self._launches = any(p.base == "cudnnHandle_t" for p in prototype.parameters)
         self._arguments = [self._add(each) for each in prototype.parameters]
         self.inputs += self._optional
+        if prototype.name == "cudnnBackendFinalize":
+            self._checks.append("untyped.expect_parts(descriptor)")
+            self._after.append("descriptor.kept['finalised'] = True")
         if prototype.name in _USE_THEIR_HANDLE:
             self._call = "on_owner(descriptor)"
             self._locked.append("call.begin()")
@@ -97,7 +100,7 @@ class Source:
             return self._scalar(parameter)
         if parameter.is_pointer and parameter.is_const:
             return self._host_input(parameter)
-        if parameter.is_pointer and not parameter.base.startswith("cudnnRuntimeTag"):
+        if parameter.is_pointer and "ADDRESS" not in parameter.marks:
             return self._array_result(parameter) if parameter.count else self._result(parameter)
         if parameter.base in ("cudnnHandle_t", "cudaStream_t"):
             return self._handle_or_stream(parameter)

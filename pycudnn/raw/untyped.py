@@ -33,6 +33,11 @@ _ARRAYS = {
     "FRACTION": "cudnnFraction_t[]",
 }
 """The other types are INT32 and enumerations."""
+_NEEDED = {
+    "OPERATIONGRAPH": ["OPS"],
+    "ENGINECFG": ["ENGINE"],
+    "EXECUTION_PLAN": ["ENGINE_CONFIG", "JSON_REPRESENTATION"],
+}
 _VECTORS = ("VARIANT_PACK_OVERRIDE_SHAPES", "VARIANT_PACK_OVERRIDE_STRIDES")
 
 
@@ -42,6 +47,17 @@ def new_backend(code: int, address: int = 0) -> Native:
         address = created(lambda f, out: call_cudnn(f, code, out), lib.cudnnBackendCreateDescriptor)
     kind = name_of(code, "CUDNN_BACKEND_", "_DESCRIPTOR") or str(code)
     return Native(address, kind, lib.cudnnBackendDestroyDescriptor)
+
+
+def expect_parts(native: Native) -> None:
+    """cuDNN 9.29 crashes where it finalises these without their main part, or with a blank one."""
+    if (needed := _NEEDED.get(native.kind)) and "source" not in native.kept:
+        name = f"CUDNN_ATTR_{native.kind}_{needed[0]}"
+        if not any(getattr(lib, f"CUDNN_ATTR_{native.kind}_{n}") in native.kept for n in needed):
+            raise ValueError(f"{name} must be set first")
+        for part in native.kept.get(getattr(lib, name), ()):
+            if not part.kept.keys() & {"source", "finalised"}:
+                raise ValueError(f"the {part.kind} in {name} must be finalised first")
 
 
 def _attribute(attribute: int, code: int) -> tuple[str, str]:
@@ -82,7 +98,7 @@ def _set_attribute(holder: Native, attribute: int, code: int, count: int, given:
             raise TypeError(f"{name} must be bytes or a str, not {type(given).__name__}")
         if arguments.count(count, name) > len(characters) + 1:
             raise ValueError(f"{name} has {len(characters)} bytes, and cuDNN would read {count}")
-        return ffi.new("char[]", characters), tuple
+        return ffi.new("char[]", characters), lambda: holder.kept.update({attribute: count})
     values, owner = arguments.sequence(as_list(given), count, name)[:count], None
     kept: Any = None
     if kind == "BACKEND_DESCRIPTOR":
@@ -101,7 +117,6 @@ def _set_attribute(holder: Native, attribute: int, code: int, count: int, given:
         values, kept = [address for address, _ in pairs], [held for _, held in pairs]
     elif kind == "FRACTION":
         values = [_fraction(each, name) for each in values]
-    # cuDNN reads the first element of many attributes, even when it is told that there is none.
     array = arguments.array(_ARRAYS.get(kind, "int[]"), values, count, name)
 
     def keep() -> None:
@@ -112,6 +127,7 @@ def _set_attribute(holder: Native, attribute: int, code: int, count: int, given:
         if owner is not None:
             holder.owner = owner
 
+    # Even with a count of 0, cuDNN gets memory that it can read one element from.
     return array if count else ffi.new("int64_t[2]"), keep
 
 

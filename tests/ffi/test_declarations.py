@@ -6,7 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from raw_stub import stub
 from support import ROOT
+
+from pycudnn._ffi import declarations
 
 STAND_IN = """
 #pragma once
@@ -90,12 +93,9 @@ def compare(ours, name, folder):
     return compile_c(include + assertions(ours, text), folder, *flags, "-fsyntax-only")
 
 
-CUDNN = [(path.name, "cudnn.h") for path in sorted(ROOT.glob("pycudnn/_ffi/cudnn*.h"))]
-
-
 @pytest.mark.parametrize(
     ("ours", "theirs"),
-    [("driver.h", "cuda.h"), ("nvrtc.h", "nvrtc.h"), ("cublaslt.h", "cublasLt.h"), *CUDNN],
+    [("driver.h", "cuda.h"), ("nvrtc.h", "nvrtc.h"), ("cublaslt.h", "cublasLt.h")],
 )
 def test_declarations_match_the_installed_header(ours, theirs, tmp_path):
     compiled = compare((ROOT / "pycudnn/_ffi" / ours).read_text(), theirs, tmp_path)
@@ -105,13 +105,92 @@ def test_declarations_match_the_installed_header(ours, theirs, tmp_path):
 @pytest.mark.parametrize(
     "wrong",
     [
-        "enum { CUDNN_DATA_HALF = 3 };",
-        "int cudnnSetStream(uintptr_t handle, int stream);",
-        "int cudnnCreate(int *handle);",
+        "enum { CUDA_ERROR_NOT_READY = 3 };",
+        "int cuStreamQuery(int stream);",
+        "int cuStreamCreate(int *stream, unsigned flags);",
     ],
 )
 def test_a_wrong_declaration_is_noticed(wrong, tmp_path):
-    assert "static assertion failed" in compare(wrong, "cudnn.h", tmp_path).stderr
+    assert "static assertion failed" in compare(wrong, "cuda.h", tmp_path).stderr
+
+
+DECLARED_VERSION = 9, 29
+
+
+def cudnn_differences(folder):
+    """All that cuDNN's headers have and ours lack or spell otherwise, and the reverse.
+
+    An older cuDNN may lack what we declare, and count fewer members in its enumerations.
+    """
+    path = header("cudnn.h")
+    include, flag = f'#include "{path}"\n', f"-I{path.parent}"
+    text = compile_c(include, folder, flag, "-E", "-P", "-dD").stdout
+    macros = dict(re.findall(r"^#define (CUDNN_\w+) +(\S.*)", text, re.M))
+    older = (int(macros["CUDNN_MAJOR"]), int(macros["CUDNN_MINOR"])) < DECLARED_VERSION
+    text, ours = re.sub(r"^#.*", "", text, flags=re.M), declarations.text()
+
+    def names(source):
+        found = {name: None for name in re.findall(r"\b(cudnn\w+)\s*\(", source)}
+        found |= dict.fromkeys(re.findall(r"\b(cudnn\w+_t)\b", source))
+        for body, kind in re.findall(r"typedef enum \{([^}]*)\} (cudnn\w+)", source):
+            found |= dict.fromkeys(re.findall(r"(?:^|,)\s*(\w+)", body), kind)
+        for body, kind in re.findall(r"typedef struct \w* ?\{([^}]*)\} (cudnn\w+)", source):
+            found[kind] = re.findall(r"(\w+)(?:\[\d+\])?;", body)
+        return found
+
+    # The other macros describe the headers themselves, and not the library that gets loaded.
+    of_the_build = "MAJOR|MINOR|PATCH|VERSION$|DEPRECATED"
+    real = names(text) | {name: None for name in macros if not re.search(of_the_build, name)}
+    declared = names(ours) | dict.fromkeys(re.findall(r"#define (\w+)", ours))
+    faults = [f"{name} is missing" for name in real.keys() - declared.keys()]
+    faults += [f"{name} is not cuDNN's" for name in declared.keys() - real.keys() if not older]
+    faults += [f"{n} differs" for n in real.keys() & declared.keys() if real[n] != declared[n]]
+
+    lines = []
+    for name, value in re.findall(r"(CUDNN_\w+)(?: =)? (-?\d[\d.e-]*)", ours):
+        if name in real and not (older and re.search("_COUNTS?$", name)):
+            lines.append(f'_Static_assert({name} == {value}, "{name}");')
+    for body, kind in re.findall(r"typedef struct (\{[^}]*\}) (\w+);", ours):
+        for field in declarations.structures.__wrapped__()[kind] if kind in real else ():
+            same = f"__typeof__((({kind} *)0)->{field.name})"
+            ours_too = f"__typeof__(((struct {body} *)0)->{field.name})"
+            name = f"{kind}_{field.name}"
+            lines.append(f"extern {same} {name}; extern {ours_too} {name};")
+    for name in filter(real.__contains__, declarations.functions()):
+        prototype = declarations.Prototype(name)
+        # C refuses a second prototype whose types are not those of the first.
+        listed = ", ".join(parameter.c for parameter in prototype.parameters)
+        lines.append(f"{prototype.returns}{name}({listed or 'void'});")
+    compiled = compile_c(include + "\n".join(lines), folder, flag, "-fsyntax-only")
+    return faults + [compiled.stderr] * bool(compiled.returncode)
+
+
+def test_all_of_cudnn_is_declared_as_its_headers_have_it(tmp_path):
+    assert cudnn_differences(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "named"),
+    [
+        ("cudnnStatus_t cudnnOpsVersionCheck(void);", "", "cudnnOpsVersionCheck is missing"),
+        ("CUDNN_DATA_HALF = 2,", "", "CUDNN_DATA_HALF is missing"),
+        ("CUDNN_DATA_HALF = 2,", "CUDNN_DATA_HALF = 3,", "CUDNN_DATA_HALF"),
+        ("#define CUDNN_DIM_MAX 8", "", "CUDNN_DIM_MAX is missing"),
+        ("K 1e-5", "K 1e-4", "CUDNN_LRN_MIN_K"),
+        ("double swish_beta", "float swish_beta", "cudnnSetActivationDescriptorSwishBeta"),
+        ("const void *valuePtr", "void *valuePtr", "cudnnSetTensor"),
+        ("int64_t numerator;", "int32_t numerator;", "cudnnFraction_t_numerator"),
+        ("int64_t numerator;", "", "cudnnFraction_t differs"),
+    ],
+)
+def test_a_missing_or_wrong_part_of_cudnn_is_noticed(right, wrong, named, tmp_path, monkeypatch):
+    spoiled = declarations.text().replace(right, wrong)
+    monkeypatch.setattr(declarations, "text", lambda: spoiled)
+    assert named in "\n".join(cudnn_differences(tmp_path))
+
+
+def test_the_stub_is_current():
+    assert (ROOT / "pycudnn/raw/__init__.pyi").read_text() == stub()
 
 
 def test_the_source_has_no_ctypes():

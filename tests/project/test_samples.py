@@ -39,5 +39,13 @@ def test_cupy_sharpen():
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(("name", "count"), [("raw_convolution", 4), ("raw_backend_graph", 1)])
+def test_the_raw_samples(name, count):
+    differences = numbers("reference by", output_of(SAMPLES / f"{name}.py"))
+    assert len(differences) == count
+    assert all(difference < 1e-4 for difference in differences)
+
+
+@pytest.mark.gpu
 def test_torch_function():
     assert "gradcheck on cuda: passed" in output_of(SAMPLES / "torch_function.py")

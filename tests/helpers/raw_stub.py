@@ -1,7 +1,6 @@
-"""Writes the type stub of pycudnn.raw from the declarations.
+"""Run this file to write the type stub of pycudnn.raw from the declarations."""
 
-python tests/ffi/raw_stub.py > pycudnn/raw/__init__.pyi
-"""
+from pathlib import Path
 
 from pycudnn import raw
 from pycudnn._ffi import declarations
@@ -9,7 +8,7 @@ from pycudnn.raw import structures
 from pycudnn.raw.source import Source
 
 HEAD = """\
-# Generated from pycudnn/_ffi/cudnn_*.h by tests/ffi/raw_stub.py.
+# Generated from pycudnn/_ffi/cudnn_*.h by tests/helpers/raw_stub.py.
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, Final, NamedTuple, TypeAlias
@@ -55,4 +54,4 @@ def stub():
 
 
 if __name__ == "__main__":
-    print(stub(), end="")
+    Path(raw.__file__).with_suffix(".pyi").write_text(stub())
