@@ -1,12 +1,16 @@
 """What an operation tells the runner."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from pycudnn.engines import Engine, Settings
+from pycudnn.engines.answers import Composition
 from pycudnn.problems.problem import Problem
+
+Recipe = Callable[["Operation", Problem[Any]], Composition]
+"""Makes a problem of an operation out of simpler ones, which may be of that same operation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +28,16 @@ class Operation:
         data: the input whose side, host or device, a new result is on.
         aliases: inputs of which the very same view may be an output.
         own_dtype: operands that need not have the others' dtype, and lend theirs to no list.
+        widens: inputs that may hold 8- or 16-bit integers beside floats, and then lend that dtype
+            to no list.
+        takes_complex: without it, a complex operand or result is refused.
+        recipe: gives one for the problems that no engine of a GPU may be asked to run.
+        unaided: the engines that can run such a problem all the same, and are tried first.
         floating: whether lists of integers are read as floats when no array sets the dtype.
         tuned: the engines whose plans `autotune` times.
         layer: for an operation with plans that are compiled for each shape, what a layer keeps
             while its data changes size, such as its options and the shape of its weights.
+        worth_timing: whether one of those has a chance on a problem.
         spell: how the problem's params are written in its fingerprint. A tuned operation must
             keep that text as it is, since users' tuning results are stored under it.
         transfer_to: for the calls that move buffers about, the side of a new result. These leave
@@ -45,12 +55,29 @@ class Operation:
     data: int = 0
     aliases: frozenset[str] = field(default_factory=frozenset)
     own_dtype: frozenset[str] = field(default_factory=frozenset)
+    widens: frozenset[str] = field(default_factory=frozenset)
+    takes_complex: bool = False
+    recipe: Callable[[Problem[Any]], Recipe | None] = lambda problem: None
+    unaided: Callable[[Problem[Any]], Mapping[str, Engine]] = lambda problem: {}
     floating: bool = True
     prefers: Callable[[Problem[Any], Settings], str | None] = lambda problem, settings: None
     tuned: tuple[str, ...] = ()
     layer: Callable[[Problem[Any]], Hashable] | None = None
+    worth_timing: Callable[[Problem[Any], str], bool] = lambda problem, engine: True
     spell: Callable[[Any], str] = repr
     transfer_to: Literal["host", "device"] | None = None
+
+    def running(self, problem: Problem[Any]) -> "Operation":
+        """The operation with the engines for this problem. The reference needs no recipe."""
+        if (recipe := self.recipe(problem)) is None:
+            return self
+        engines: dict[str, Engine] = {
+            **self.unaided(problem),
+            "reference": self.engines["reference"],
+            "composition": lambda whole, _: recipe(self, whole),
+        }
+        # Each step is tuned, and counted as a layer, by itself.
+        return replace(self, engines=engines, tuned=(), layer=None, prefers=lambda *_: None)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

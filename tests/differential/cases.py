@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from support import VIEWS
 
 from pycudnn.ops.activation.problem import MODES
-from pycudnn.ops.pointwise.problem import SIGNATURES
+from pycudnn.ops.pointwise.problem import COMPLEX_OPS, SIGNATURES
 from pycudnn.ops.reduction.problem import ReduceOp
 from pycudnn.ops.remap.resize import Coordinates, Rounding
-from pycudnn.problems.dtypes import FLOATS, HALVES, INTEGERS
+from pycudnn.problems.dtypes import COMPLEX, FLOATS, HALVES, INTEGERS, SHORT_INTEGERS
 
 DTYPES = ["float32", "float16", "bfloat16", "float64"]
 ANY_DTYPE = [*DTYPES, *DTYPES, *INTEGERS, "bool"]
@@ -177,6 +177,87 @@ def convolution(d):
     return convolution_case(d, x_shape, (groups * outputs, inputs, *taps), options, VALUES)
 
 
+def filtering(d):
+    """Convolutions with a boundary, of complex numbers, or of an integer image."""
+    rank, groups = d.pick(2, 2, 1, 3), d.pick(1, 1, 2, 3)
+    taps, (stride, dilation) = (
+        d.each(rank, 1, 9 // rank),
+        (d.each(rank, 1, d.pick(1, 2)) for _ in range(2)),
+    )
+    padding = d.pick("same", "full", tuple(zip(d.each(rank, 0, 9), d.each(rank, 0, 9))))
+    # Named padding always leaves a result, so there x may be shorter than the filter.
+    least = [0 if isinstance(padding, str) else (t - 1) * gap for t, gap in zip(taps, dilation)]
+    size = [n + more for n, more in zip(least, d.each(rank, 1, 24 // rank))]
+    inputs, outputs = (d.pick(1, 1, 2, 3, 8) for _ in range(2))
+    x_shape, w_shape = (d.between(1, 2), groups * inputs, *size), (groups * outputs, inputs, *taps)
+    options = keywords(stride=stride, padding=padding, dilation=dilation, groups=groups)
+    y = f"shape_of_conv({x_shape}, {w_shape}, {options})"
+    options += f", mode={d.pick('cross_correlation', 'convolution')!r}"
+    given = f"{options}, boundary={d.pick('symmetric', 'edge', 'reflect', 'wrap', 'zeros')!r}"
+    dtype = x_dtype = d.pick(*DTYPES, *COMPLEX)
+    if dtype in ("float32", "float64") and d.flag():
+        x_dtype = d.pick(*SHORT_INTEGERS)
+    x_values = ("normal", "wide") if x_dtype in INTEGERS else ("normal", "integers")
+    which = d.pick("conv", "conv_backward_data", "conv_backward_filter", "conv_transpose")
+    if which == "conv_backward_filter":
+        d.data("x", x_shape, x_dtype, *x_values)
+        d.data("dy", y, dtype, "normal", "integers")
+        call = f"dnn.{which}(x, dy, {w_shape}, {given})"
+    elif which == "conv":
+        d.data("x", x_shape, x_dtype, *x_values)
+        d.data("w", w_shape, dtype, "normal", "integers")
+        given += f", bias={d.data('bias', w_shape[:1], dtype, 'normal')}" if d.flag() else ""
+        given += f", residual={d.data('residual', y, dtype, 'normal')}" if d.flag() else ""
+        call = f"dnn.conv(x, w, {given}{activation_option(d) if dtype in FLOATS else ''})"
+    else:
+        d.data("w", w_shape, dtype, "normal", "integers")
+        d.data("dy", y, dtype, "normal", "integers")
+        call = f"dnn.conv_backward_data(w, dy, {x_shape}, {given})"
+        if which == "conv_transpose" and min(size) > 2:
+            call = f"dnn.conv_transpose(dy, w, {options})"
+    case = d.case(call, "products", engines=("graph", "classic", "kernel"))
+    # A boundary repeats values, so a sum can cancel further than TF32's bound allows for.
+    return replace(case, settings=case.settings | {"tf32": False})
+
+
+def complex_numbers(d):
+    """Those of their operations that are no convolution."""
+    dtype, shape, values = d.pick(*COMPLEX), d.shape(1, 4, 5000), ("normal", "integers")
+    which = d.pick("pointwise", "matmul", "reduce", "pad", "copy")
+    d.data("x", shape, d.pick(dtype, COMPLEX[dtype]) if which == "copy" else dtype, *values)
+    if which == "pointwise":
+        op, other = d.pick(*COMPLEX_OPS), ""
+        if SIGNATURES[op].arity == 2:
+            number = d.pick(None, None, 2, 0.5 - 3j)
+            other = f", {number or d.data('b', d.broadcast(shape), dtype, 'normal')}"
+        return d.case(f"dnn.pointwise({op!r}, x{other})", engines=("kernel",))
+    if which == "matmul":
+        d.data("b", (*d.broadcast(shape[:-2]), shape[-1], d.between(1, 9)), dtype, *values)
+        return d.case("dnn.matmul(x, b)", "products", engines=("graph", "classic", "kernel"))
+    if which == "reduce":
+        return d.case(f"dnn.reduce(x, {d.pick('sum', 'mean')!r}, {d.axes(len(shape))})", "terms")
+    if which == "pad":
+        mode = d.pick("constant", "edge", "reflect", "symmetric", "wrap")
+        options = keywords(mode=mode, value=d.pick(0, 2, 0.5 - 3j))
+        return d.case(f"dnn.pad(x, [{d.each(2, 0, 5)}], {options})")
+    return d.case(f"dnn.copy(x, dtype={dtype!r})", engines=("kernel",))
+
+
+def few_channels(d):
+    """Few channels for each group: images, long signals, filter banks and depthwise layers."""
+    rank, groups = d.pick(2, 2, 1, 3), d.pick(1, 1, 3, 8, 20, 36)
+    taps = tuple(d.pick(3, 1, 2, 5, 7, *[(101, 40), (17, 11), ()][rank - 1]) for _ in range(rank))
+    stride, dilation = (d.each(rank, 1, d.pick(1, 1, 4)) for _ in range(2))
+    padding = d.pick("same", 0, "full", tuple(zip(d.each(rank, 0, 4), d.each(rank, 0, 4))))
+    room = d.each(rank, 1, [3000, 140, 12][rank - 1] // (4 if groups > 3 else 1))
+    size = [(t - 1) * gap + n for t, gap, n in zip(taps, dilation, room)]
+    inputs, outputs = d.pick((1, 1), (1, 1), (1, 1), (3, 1), (1, 2), (1, 8), (3, 3), (2, 4))
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    options["mode"] = d.pick("cross_correlation", "convolution")
+    x_shape = (d.between(1, 3), groups * inputs, *size)
+    return convolution_case(d, x_shape, (groups * outputs, inputs, *taps), options, VALUES)
+
+
 def large_convolution(d):
     """About 2**30 products, from where cuDNN and pycudnn reach for other kernels."""
     rank, side = d.pick(2, 2, 2, 2, 2, 1, 3), d.pick(3, 5, 1, 3, 7, 2, 4, 6, 8, 9, 10, 11)
@@ -294,7 +375,8 @@ def reduction(d):
 
 def pooling(d):
     rank = d.pick(2, 2, 1, 3)
-    window, dilation = d.each(rank, 1, 5), d.each(rank, 1, d.pick(1, 1, 2))
+    taps = d.pick((1, 5), (1, 5), [(64, 300), (6, 20), (3, 7)][rank - 1])
+    window, dilation = d.each(rank, *taps), d.each(rank, 1, d.pick(1, 1, 2))
     size = [(t - 1) * gap + n for t, gap, n in zip(window, dilation, d.each(rank, 1, 40 // rank))]
     mode = d.pick("max", "avg", "min")
     padding = tuple(d.between(0, t // 2) for t in window)
@@ -303,7 +385,13 @@ def pooling(d):
     given = f"{window}, {keywords(mode=mode, **options)}"
     if d.pick(*[False] * 5, True):
         given = f"{tuple(size)}, mode={mode!r}"
-    d.data("x", (*d.shape(2, 2, 64), *size), d.pick(*DTYPES), "masked", *VALUES)
+    d.data(
+        "x",
+        (*d.shape(2, 2, 64 if max(window) <= 5 else 16), *size),
+        d.pick(*DTYPES),
+        "masked",
+        *VALUES,
+    )
     if d.flag():
         indices = mode != "avg" and d.flag()
         return d.case(
@@ -357,7 +445,9 @@ def lrn(d):
         return d.case(f"dnn.lrn(x, {given})", "terms")
     d.let("y", f"cpu.lrn(x, {given})")
     d.like("dy", "x")
-    return d.case(f"dnn.lrn_backward(x, y, dy, {given})", "terms")
+    # Beside a value that is not finite, cuDNN's gradient may be finite and wrong.
+    engines = ("kernel", *["classic"] * all("special" not in each for each in d.arrays.values()))
+    return d.case(f"dnn.lrn_backward(x, y, dy, {given})", "terms", engines=engines)
 
 
 def random(d):
@@ -386,12 +476,15 @@ def indexing(d):
         value = d.pick(*NUMBERS) if floating else True
         return d.case(f"dnn.full({shape}, {value}, {dtype!r})", scales=floating, engines=())
     if which == "concatenate":
-        shapes = [(*shape[:axis], n, *shape[axis + 1 :]) for n in d.each(d.between(1, 4), 0, 9)]
+        count = d.between(1, d.pick(4, 12))
+        shapes = [(*shape[:axis], n, *shape[axis + 1 :]) for n in d.each(count, 0, 9)]
         names = ", ".join(d.data(f"x{n}", each, dtype) for n, each in enumerate(shapes))
         return d.case(f"dnn.concatenate([{names}], {axis})", scales=floating, engines=())
     places = d.each(d.between(0, 2), 1, 6)
     if which == "gather_elements":
         places = tuple(d.between(1, 9 if a == axis else n) for a, n in enumerate(shape))
+    elif which == "gather" and prod(shape) <= 100 * shape[axis] and d.flag():
+        places = (d.between(500, 1500),)
     d.data("indices", places, d.pick("int64", "int32"), "indices", scale=shape[axis])
     if which == "one_hot":
         call = f"dnn.one_hot(indices, {shape[axis]}, dtype={dtype!r})"
@@ -406,12 +499,17 @@ def indexing(d):
 
 def remap(d):
     which, shape = d.pick("pad", "resize", "tile"), d.shape(elements=4100)
+    reach = 1
+    if which != "tile" and d.flag():  # Each element then has a long run of readers.
+        shape, reach = d.shape(1, 3, 16), 20
     if which == "pad":
-        mode = d.pick("constant", "edge", "reflect", "wrap")
-        pairs = [(d.between(-(n // 3), 4), d.between(-(n // 3), 9)) for n in shape[-2:]]
+        mode = d.pick("constant", "edge", "reflect", "symmetric", "wrap")
+        pairs = [
+            (d.between(-(n // 3), 4 * reach), d.between(-(n // 3), 9 * reach)) for n in shape[-2:]
+        ]
         first, options = pairs, f"mode={mode!r}"
     elif which == "resize":
-        mode, first = d.pick("nearest", "linear"), d.each(min(len(shape), 2), 1, 12)
+        mode, first = d.pick("nearest", "linear"), d.each(min(len(shape), 2), 1, 12 * reach)
         how = d.pick(*get_args(Coordinates)), d.pick(*get_args(Rounding))
         options = keywords(mode=mode, coordinates=how[0], rounding=how[1])
     else:
@@ -434,6 +532,7 @@ def grid(d):
         d.data("theta", (batch, rank, rank + 1), dtype, "normal", "offset")
         return d.case(f"dnn.affine_grid(theta, {size}, {corners})", "terms")
     if which == "affine_grid_backward":
+        size = d.pick(size, (*size[:-1], d.between(100, 400)))
         d.data("dgrid", (batch, *size, rank), dtype)
         return d.case(f"dnn.affine_grid_backward(dgrid, {corners})", "terms")
     mode, padding = d.pick("linear", "nearest", "cubic"), d.pick("zeros", "border", "reflection")
@@ -483,7 +582,8 @@ def recurrent(d):
 
 
 SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwise, reduction]
-SMALL += [pooling, norm, lrn, random, indexing, remap, grid, ctc, recurrent]
+SMALL += [few_channels, filtering, complex_numbers, pooling, norm, lrn, random, indexing, remap]
+SMALL += [grid, ctc, recurrent]
 LARGE = [large_convolution, large_matmul, large_batch_norm]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}
 

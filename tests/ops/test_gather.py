@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import (
     BFLOAT16,
+    REFERENCE,
     assert_equal,
     assert_within,
     host,
@@ -143,6 +144,39 @@ def test_concatenate_is_numpys(dnn, side, axis):
     assert_equal(y, np.concatenate(arrays, axis))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(("shape", "axis"), [((7,), 0), ((3, 5, 4), 1)])
+def test_an_ordered_sum_of_many_repeats_is_shared(shape, axis):
+    indices = some_indices((3001,), shape[axis] + 1)
+    dy = normal((*shape[:axis], 3001, *shape[axis + 1 :]))
+    with Cudnn(deterministic=True) as dnn:
+        first, second = (dnn.gather_backward(dy, indices, shape, axis) for _ in range(2))
+        assert dnn.last_plan.temporaries > 10 * first.nbytes
+    expected, terms = (
+        REFERENCE.gather_backward(each, indices, shape, axis) for each in (wide(dy), abs(wide(dy)))
+    )
+    assert_within(first, expected, terms)
+    assert_equal(first, second)
+
+
+@pytest.mark.parametrize(("dtype", "axis"), [("int64", 0), ("float16", 1), ("bool", 2)])
+def test_concatenate_hundreds_in_any_layouts(dnn, dtype, axis):
+    shapes = np.tile([2, 3, 5], (230, 1))
+    shapes[:, axis] = np.arange(230) % 7
+    shapes[100, axis] = 250
+    arrays = [small_integers(s.tolist(), dtype, n, 99) for n, s in enumerate(shapes)]
+    if dtype == "int64":
+        arrays = [array + 2**62 for array in arrays]
+    views = ["first", "last", "flipped", "offset", "sliced"]
+    given = [viewed(a, views[n % 5], dnn) if a.size else a for n, a in enumerate(arrays)]
+    assert_equal(dnn.concatenate(given, axis), np.concatenate(arrays, axis))
+
+
+def test_concatenate_a_large_array_among_small_ones(dnn):
+    arrays = [normal((2**18 + 1 if n == 2 else n + 1, 2)) for n in range(7)]
+    assert_equal(dnn.concatenate(arrays), np.concatenate(arrays))
+
+
 def test_concatenate_many_into_a_strided_out(dnn):
     out = viewed(np.ones(60, "f4"), "flipped", dnn)
     dnn.concatenate([np.float32([n, n]) for n in range(30)], out=out, alpha=2, beta=1)
@@ -229,7 +263,7 @@ X = np.ones((2, 3), "i1")
         ("full", ((2, 3), -1, "u1"), ValueError, "value is out of range"),
         ("full", ((2, 3), 2, "bool"), ValueError, "value is out of range"),
         ("full", ((2, 3), 1.5, "i1"), TypeError, "value must be an integer"),
-        ("full", ((2, 3), "1", "i1"), TypeError, "value must be a real number"),
+        ("full", ((2, 3), "1", "i1"), TypeError, "value must be a number"),
         ("full", ((2, 3), 1, "f4"), TypeError, "out is int8"),
         ("one_hot", ([0, 1], -1), ValueError, "depth is -1"),
         ("one_hot", ([0.5], 3), TypeError, "indices is float64"),

@@ -2,7 +2,8 @@
 //
 // The operands are the input with its mapped axes held at 0, the index on each mapped axis, and the
 // result. Defined by kernel.py: KIND; FILLS; BACKWARD; MAPPED, how many axes are; ALONG, whether a
-// pack runs along the first of them; RANK; and UNROLL.
+// pack runs along the first of them; RANK; UNROLL; and IN_SHARES, with which a gradient along one
+// axis deals the readers out to several threads. The operand before the result then numbers those.
 
 enum Kind { EDGE, REFLECT, WRAP, NEAREST, LINEAR };
 
@@ -16,8 +17,12 @@ struct Axis {
     int64 first, size, inside_start, inside_stop, start, step, shift;
     Divisor period;
     int64 stride; // In the input.
+    double inverse_step;
 
     bool inside(int place) const { return place >= int(inside_start) && place < int(inside_stop); }
+
+    // What an index and its reflection add up to. A period of twice the size repeats the edge.
+    int mirror() const { return int(period.value) - (period.value == 2 * size); }
 
     // Any place gives a tap within x, so loads need no branch.
     Tap tap(int place) const
@@ -31,7 +36,7 @@ struct Axis {
             index_t position = place + index_t(start);
             index = position - period.divide(position) * index_t(period.value);
             if (KIND == REFLECT && index > last)
-                index = int(period.value) - index;
+                index = mirror() - index;
         } else {
             int64 position = step * place + start, whole = position >> int(shift);
             index = min(max(int(whole), 0), last);
@@ -51,6 +56,9 @@ struct Geometry {
     int64 steps[OPERANDS];
     int64 packs;
     Axis axes[MAPPED];
+#if IN_SHARES
+    int64 shares;
+#endif
 };
 
 constexpr int OUT = OPERANDS - 1;
@@ -131,7 +139,8 @@ inline Readers readers_of(const Axis &axis, int index)
         return {{0, 0}, 0, 1};
     if constexpr (KIND == REFLECT || KIND == WRAP) {
         uint32 period = axis.period.value, back = period - axis.start;
-        int64 mirrored = own > 0 && own < last ? (back + period - uint32(own)) % period : stop;
+        uint32 twin = axis.mirror() - own;
+        int64 mirrored = twin > last && twin < period ? (back + twin) % period : stop;
         return {{(back + uint32(own)) % period, mirrored}, stop, period};
     } else {
         // An edge is also read from everywhere beyond it.
@@ -140,7 +149,7 @@ inline Readers readers_of(const Axis &axis, int index)
             from = own - axis.start, to = from + 1;
         } else if (axis.step) { // The margin covers the rounding. The weights decide exactly.
             auto place_at = [&](int64 position) {
-                return double(position * (1ll << axis.shift) - axis.start) / axis.step;
+                return double(position * (1ll << axis.shift) - axis.start) * axis.inverse_step;
             };
             from = ceil(place_at(own - (KIND == LINEAR)) - 1e-3);
             to = floor(place_at(own + 1) + 1e-3) + 1;
@@ -150,11 +159,11 @@ inline Readers readers_of(const Axis &axis, int index)
 }
 
 template <int AXIS>
-void add_readers(Pack<value_t> &sum, const out_t *dy, const Geometry &g, const int (&own)[MAPPED],
+void add_readers(Pack<value_t> &sum, const given_t *dy, const Geometry &g, const int (&own)[MAPPED],
                  const Readers (&readers)[MAPPED], index_t offset, value_t weight)
 {
     if constexpr (AXIS < 0) {
-        Pack<out_t> read = load<given_access>(dy, offset, g.steps[0], WIDTH);
+        Pack<given_t> read = load<given_access>(dy, offset, g.steps[0], WIDTH);
 #pragma unroll
         for (int lane = 0; lane < WIDTH; lane++)
             sum.lanes[lane] += weight * value_t(widen(read.lanes[lane]));
@@ -178,12 +187,17 @@ void add_readers(Pack<value_t> &sum, const out_t *dy, const Geometry &g, const i
 }
 
 inline Pack<value_t> result_at(const Call &call, const Geometry &g, const int (&own)[MAPPED],
-                               index_t offset)
+                               index_t offset, [[maybe_unused]] int64 share = 0)
 {
     Readers readers[MAPPED];
 #pragma unroll
     for (int axis = 0; axis < MAPPED; axis++)
         readers[axis] = readers_of(g.axes[axis], own[axis]);
+#if IN_SHARES
+    for (int64 &start : readers[0].start)
+        start += share * readers[0].step;
+    readers[0].step *= g.shares;
+#endif
     Pack<value_t> sum = {};
     add_readers<MAPPED - 1>(sum, call.given, g, own, readers, offset, 1);
     return sum;
@@ -207,7 +221,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 #pragma unroll
         for (int axis = 0; axis < MAPPED; axis++)
             places[axis] = offsets[1 + axis];
+#if IN_SHARES
+        results[u] = result_at(call, g, places, offsets[0], offsets[OUT - 1]);
+#else
         results[u] = result_at(call, g, places, offsets[0]);
+#endif
         targets[u] = offsets[OUT];
     }
 #pragma unroll
