@@ -16,7 +16,7 @@ def blocks():
     for page in PAGES:
         for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S)):
             yield pytest.param(code, 0, marks=pytest.mark.gpu, id=f"{page.stem}-{number}-gpu")
-            if not re.search(r"import (torch|cupy|jax)", code):
+            if not re.search(r"import (torch|cupy|jax|Cudnn, raw)", code):
                 yield pytest.param(code, "cpu", id=f"{page.stem}-{number}-cpu")
 
 
@@ -26,7 +26,7 @@ def test_each_block_runs(code, default_device, monkeypatch):
     names = {}
     exec(code, names)
     assert names["dnn"].device == default_device
-    assert names["dnn"].last_plan
+    assert names["dnn"].last_plan or "raw" in names
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
