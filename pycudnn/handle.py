@@ -1,6 +1,7 @@
 """Cudnn: the handle, its lifetime and its buffers."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NoReturn, Self, get_args
 
 from numpy.typing import NDArray
@@ -123,6 +124,7 @@ class Cudnn(
         )
         self._runner = Runner(open_device(device), settings, DeviceBuffer)
         self._run = self._runner.run
+        self._raw_call = partial(RawCall, self._runner)
         with self._runner.selected():
             self._runner.with_room(self._runner.queue.start_engines)
         self._runner.set_stream(stream)
@@ -151,9 +153,6 @@ class Cudnn(
             if not isinstance(self._runner.queue, GpuQueue):
                 raise ValueError(NO_HANDLE)
             return self._runner.target.handle
-
-    def _raw_call(self) -> RawCall:
-        return RawCall(self._runner)
 
     @property
     def last_plan(self) -> PlanInfo | None:

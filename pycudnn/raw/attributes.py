@@ -98,7 +98,8 @@ def type_of(name: str) -> str:
 @cache
 def name_of(value: int, prefix: str, suffix: str = "") -> str:
     """The middle of the constant that has this value, and begins and ends so. Empty for none."""
-    source, ending, end = declarations.text(), f"{suffix} = {value}", 0
+    source, ending = declarations.text(), f"{suffix} = {value}"
+    end = source.find(prefix)
     while (end := source.find(ending, end + 1)) >= 0:
         name = source[source.rindex(" ", 0, end) + 1 : end]
         if name.startswith(prefix) and not source[end + len(ending)].isdigit():

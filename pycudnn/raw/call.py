@@ -1,15 +1,19 @@
 """What surrounds one call: the handle, and the arrays behind its device pointers."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from pycudnn._ffi import lib
+from pycudnn.device import device_count
 from pycudnn.device.protocols import is_writable, lasting_view, reader_for
 from pycudnn.device.streams import Stream, stream_number
 from pycudnn.device.view import View
 from pycudnn.raw.objects import NULL, Handle, Native, Pointer
+
+_NO_LOCK = nullcontext()
 
 
 class Call:
@@ -21,11 +25,10 @@ class Call:
         session: buffers of this session need nothing but their address.
     """
 
-    __slots__ = ("_handle", "_stream", "lock", "session")
     lock: Any
     session: object
 
-    def __init__(self, lock: Any = nullcontext(), handle: Native = NULL, stream: int = 0) -> None:  # noqa: B008
+    def __init__(self, lock: Any = _NO_LOCK, handle: Native = NULL, stream: int = 0) -> None:
         self.lock, self._handle, self._stream = lock, handle, stream
         self.session = NULL
 
@@ -44,14 +47,17 @@ class Call:
 
     def use(self, native: Native) -> None:
         """Admits a descriptor through which cuDNN may reach device memory or compiled code."""
+        session = self.session
         for values in native.reads.values():
             for each in values:
                 if type(each) is Native:
                     self.use(each)
-                elif self.address(each.array, "an array that a descriptor holds") != each.address:
-                    self._check_copy(each)
+                elif not (type(array := each.array) is View and array._session is session):
+                    self._admit(each)
 
-    def _check_copy(self, pointer: Pointer) -> None:
+    def _admit(self, pointer: Pointer) -> None:
+        if self.address(pointer.array, "an array that a descriptor holds") == pointer.address:
+            return
         # An array that is exported as a copy has a new address each time, and is not writable.
         read = reader_for(pointer.array)
         if read and read(pointer.array, self._stream)[1].writable:
@@ -67,8 +73,7 @@ class Call:
 class HandleOwner:
     """What may stand for a cudnnHandle_t or a stream: a `Cudnn`, which lies above this layer."""
 
-    def _raw_call(self) -> Call:
-        raise NotImplementedError
+    _raw_call: Callable[[], Call]
 
     def _raw_handle(self) -> Handle:
         raise NotImplementedError
@@ -125,6 +130,7 @@ def located(
         if isinstance(number := value._device.name, int):
             return value._address, number, None, memory
     elif read := reader_for(value):
+        device_count()  # The readers ask the driver, which no Cudnn may have opened yet.
         try:
             address, form, producer, owner = read(value, stream)
         except (TypeError, ValueError, BufferError) as error:

@@ -158,13 +158,12 @@ class Source:
         """From here on, the parameter's name is its Native, which no other thread can close."""
         name, kind = self._input(parameter, parameter.base), parameter.base
         checked = f"native_of({name}, {kind!r}, {name!r}, {'OPTIONAL' in parameter.marks})"
-        if name in _BACKEND_KINDS:
-            self._checks.append(f"{name} = native_of({name}, {_BACKEND_KINDS[name]!r}, {name!r})")
-        else:
-            self.types.add(kind)
-            self._checks.append(
-                f"{name} = {name}.__class__ is {kind} and {name}._native or {checked}"
-            )
+        self.types.add(kind)
+        usual = f"{name}.__class__ is {kind} and {name}._native"
+        self._checks.append(f"{name} = {usual} or {checked}")
+        if wanted := _BACKEND_KINDS.get(name):
+            wrong = f"native_of({kind}._of({name}), {wanted!r}, {name!r})"  # It raises.
+            self._checks.append(f"if {name}.kind != {wanted!r}: {wrong}")
         if kind in _REACH_THE_DEVICE and self._launches:
             self._locked.append(f"call.use({name})")
         if "KEPT" in parameter.marks:

@@ -6,7 +6,7 @@ from pycudnn.device.base import CAPTURING, describe
 from pycudnn.device.cuda.queue import GpuQueue
 from pycudnn.device.view import View
 from pycudnn.raw.call import Call, located
-from pycudnn.raw.objects import Native
+from pycudnn.raw.objects import NULL, Native
 from pycudnn.runner.recording import Recording
 from pycudnn.runner.runner import Runner
 
@@ -16,16 +16,15 @@ NO_HANDLE = 'Cudnn("cpu") runs in NumPy, and has no cudnnHandle_t'
 class RawCall(Call):
     """It treats arrays as `BoundOperands` does, or in a capture as `Recording` does."""
 
-    __slots__ = ("_borrowed", "_nbytes", "_queue", "_recording", "_runner", "_state", "_streams")
-    _queue: GpuQueue
+    # Most calls change none of these, and setting them would be a tenth of a call's cost.
+    _state = _nbytes = 0
+    _recording: Recording | None = None
+    _borrowed: tuple[object, ...] = ()
+    _streams: tuple[int, ...] = ()
 
     def __init__(self, runner: Runner) -> None:
         self.lock = runner.lock
         self.session = self._runner = runner
-        self._state = self._nbytes = 0
-        self._recording: Recording | None = None
-        self._borrowed: tuple[object, ...] = ()
-        self._streams: tuple[int, ...] = ()
 
     def begin(self) -> int:
         runner = self._runner
@@ -36,7 +35,7 @@ class RawCall(Call):
         self._queue, self._stream = queue, queue.stream
         if state & CAPTURING:
             self._recording = runner.recording or runner.recorded_by_others
-            self.session = self  # The graph must hold even the handle's own buffers.
+            self.session = NULL  # The graph must hold even the handle's own buffers.
         elif runner.borrowed.batch or runner.borrowed.pending:
             runner.borrowed.poll()
         return queue.native.cudnn  # type: ignore[no-any-return]
@@ -45,8 +44,6 @@ class RawCall(Call):
         return int(self._queue.native.stream)
 
     def address(self, value: Any, name: str, written: bool = False) -> int:
-        if isinstance(value, View) and value._session is self.session:
-            return value._address
         runner, queue, recording = self._runner, self._queue, self._recording
         address, gpu, producer, owner = located(value, name, written, queue.stream)
         if gpu is None:
