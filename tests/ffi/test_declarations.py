@@ -130,7 +130,7 @@ def cudnn_differences(folder):
     text, ours = re.sub(r"^#.*", "", text, flags=re.M), declarations.text()
 
     def names(source):
-        found = {name: None for name in re.findall(r"\b(cudnn\w+)\s*\(", source)}
+        found = dict.fromkeys(re.findall(r"\b(cudnn\w+)\s*\(", source))
         found |= dict.fromkeys(re.findall(r"\b(cudnn\w+_t)\b", source))
         for body, kind in re.findall(r"typedef enum \{([^}]*)\} (cudnn\w+)", source):
             found |= dict.fromkeys(re.findall(r"(?:^|,)\s*(\w+)", body), kind)
