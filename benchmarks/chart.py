@@ -8,30 +8,26 @@ import matplotlib.pyplot as plt
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-def rows() -> list[tuple[str, float, float]]:
-    """The label, the ratio and the target of each row that has a target."""
+def rows() -> list[tuple[str, float]]:
+    """The label and the ratio of each row."""
     section = (DOCS / "performance.md").read_text().split("\n## Fusion and tuning")[1]
     found = []
     for table in re.findall(r"(?:^\|.*\n)+", section.split("\n## ")[0], re.M):
         (title, *_), _, *body = (line.strip("| ").split(" | ") for line in table.splitlines())
-        for name, _, _, ratio, *target in body:
-            if target:
-                label = f"{title.split(',')[0]}: {name}"
-                found.append((label, float(ratio), float(target[0].split()[0])))
+        for name, _, _, ratio in body:
+            found.append((f"{title.split(',')[0]}: {name}", float(ratio)))
     return found
 
 
 def main() -> None:
-    labels, ratios, targets = zip(*reversed(rows()))
+    labels, ratios = zip(*reversed(rows()))
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
     figure, axes = plt.subplots(figsize=(9, 0.3 * len(labels) + 1), layout="constrained")
-    axes.barh(labels, ratios, 0.6, color="#9ecae1", label="measured")
+    axes.barh(labels, ratios, 0.6, color="#9ecae1")
     for label, ratio in zip(labels, ratios):
         axes.text(1.04, label, f"{ratio:.2f}", va="center")
-    axes.scatter(targets, labels, s=150, c="#c0392b", marker="|", label="target", zorder=3)
     axes.set(xlabel="pycudnn's time / PyTorch's (lower is faster)", xlim=(0, 1.1))
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(frameon=False, loc="outside upper right", ncols=2)
     figure.savefig(DOCS / "fusion.svg", metadata={"Date": None, "Creator": None})
 
 

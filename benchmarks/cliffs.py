@@ -23,7 +23,6 @@ from peer_calls import Pair, Shape
 
 from pycudnn import Cudnn
 
-TARGET = 3.0
 SEED = 0
 ROUNDS = 24
 """How often the sweep draws each operation. Half of the rounds take the gradients."""
@@ -111,7 +110,7 @@ def report(cases: Sequence[Case], title: str = "GPU time") -> list[tuple[str, fl
                     f"| {describe(case)} | FAILED, {type(error).__name__}: {reason} |", flush=True
                 )
                 continue
-            measure.row(describe(case), ours, theirs, TARGET if ours > SHORTEST else None)
+            measure.row(describe(case), ours, theirs)
             rows.append((describe(case), ours, theirs))
     print(
         f"\n{len(cases) - len(rows)} of {len(cases)} failed. Compiling took "
@@ -266,7 +265,7 @@ def sweep() -> None:
     rows = [row for row in report(odd_cases(), "odd shapes") if row[1] > SHORTEST]
     measure.heading(f"the worst of {len(rows)} calls over {SHORTEST} µs", "µs")
     for row in sorted(rows, key=lambda row: row[2] / row[1])[:WORST]:
-        measure.row(*row, TARGET)
+        measure.row(*row)
 
 
 if __name__ == "__main__":

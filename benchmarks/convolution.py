@@ -57,18 +57,18 @@ def host() -> None:
         return dnn.conv(x, w, padding=1, out=y, alpha=next(alphas))
 
     cases = [
-        ("with `out=`", with_out, 0.75),
-        ("allocating its result", allocating, 0.90),
-        ("through `Forward(x, w, conv)`", short_form, 0.90),
-        ("through `Forward` with descriptors", long_form, 0.90),
-        ("with a new `alpha` at every call", new_alpha, 1.5),
+        ("with `out=`", with_out),
+        ("allocating its result", allocating),
+        ("through `Forward(x, w, conv)`", short_form),
+        ("through `Forward` with descriptors", long_form),
+        ("with a new `alpha` at every call", new_alpha),
     ]
-    for _, work, _ in cases:
+    for _, work in cases:
         measure.check(work(), pytorch() * (0.5 if work is new_alpha else 1), 2e-3)
-    peer, *times = measure.host_times(pytorch, *(work for _, work, _ in cases))
+    peer, *times = measure.host_times(pytorch, *(work for _, work in cases))
     measure.heading("host time of the small convolution", "µs")
-    for (name, _, target), taken in zip(cases, times):
-        measure.row(name, taken, peer, target)
+    for (name, _), taken in zip(cases, times):
+        measure.row(name, taken, peer)
     measure.heading("GPU time of the small convolution", "µs")
     measure.row("plain", *measure.gpu_times(dnn, with_out, pytorch))
     measure.row("with `alpha`", *measure.gpu_times(dnn, new_alpha, pytorch))
@@ -129,7 +129,7 @@ def resnet() -> None:
     ]:
         torch.backends.cudnn.allow_tf32 = tf32
         with Cudnn(tf32=tf32) as dnn:
-            measure.row(name, *network_times(dnn, dtype), 1.03)
+            measure.row(name, *network_times(dnn, dtype))
 
 
 FIRST_RESULT = {
@@ -150,7 +150,7 @@ def start() -> None:
 
     runs = [[seconds(code) for code in FIRST_RESULT.values()] for _ in range(3)]
     measure.heading("a new process", "s")
-    measure.row("from import to first result", *map(statistics.median, zip(*runs)), 0.25)
+    measure.row("from import to first result", *map(statistics.median, zip(*runs)))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ def compare(dnn: Cudnn, name: str, ours: measure.Work, theirs: measure.Work) -> 
     """Each work gives a tuple, which starts with the results to check."""
     for got, expected in zip(ours(), theirs()):
         measure.check(got, expected, TOLERANCE[ours()[0].dtype])
-    measure.row(name, *measure.gpu_times(dnn, ours, theirs), 1.05, dnn.last_plan.engine)
+    measure.row(name, *measure.gpu_times(dnn, ours, theirs), dnn.last_plan.engine)
 
 
 def batch_norm(dnn: Cudnn, dtype: torch.dtype, last: bool) -> None:
@@ -95,7 +95,7 @@ def product(size: int, dtype: torch.dtype, tf32: bool) -> None:
         ours = measure.our_graph(dnn, lambda: dnn.matmul(a, b, out=out), calls)
         times = measure.replay_times(ours, measure.their_graph(lambda: a @ b, calls), calls=calls)
         name = f"{size}³, {'TF32' if tf32 else measure.type_name(dtype)}"
-        measure.row(name, *times, 1.05, dnn.last_plan.engine)
+        measure.row(name, *times, dnn.last_plan.engine)
 
 
 def matmul() -> None:
@@ -176,7 +176,7 @@ def step() -> None:
         measure.their_graph(recorded, 1),
     )
     measure.heading("one training step of samples/train_digits.py", "µs")
-    measure.row("captured, against eager", graph, their_eager, 0.25)
+    measure.row("captured, against eager", graph, their_eager)
     measure.row("captured, against a CUDA graph", graph, their_graph)
     measure.row("call by call, against eager", uncaptured, their_eager)
 

@@ -82,9 +82,9 @@ def one_channel() -> None:
         forward, mirrored, *gradients, peer, reflected = _one_channel_times(dnn, shape, taps, dtype)
         others = [mirrored / reflected, *(taken / peer for taken in gradients)]
         name = f"{_times(shape)} by {_times(taps)}, {measure.type_name(dtype)}"
-        measure.row(name, forward, peer, 0.6, *(f"{ratio:.2f}" for ratio in others))
+        measure.row(name, forward, peer, *(f"{ratio:.2f}" for ratio in others))
         ratios.append(forward / peer)
-    print(f"\nThe geometric mean is {statistics.geometric_mean(ratios):.2f}, and its target 0.30.")
+    print(f"\nThe geometric mean is {statistics.geometric_mean(ratios):.2f}.")
 
 
 def _depthwise_times(
@@ -116,17 +116,14 @@ def _depthwise_times(
 def depthwise() -> None:
     dnn = Cudnn()
     measure.heading("GPU time of depthwise layers, three passes", "µs", "PyTorch", "each pass")
-    for name, dtype, target in [
-        ("float16 channels-last", torch.float16, 0.75),
-        ("float32", torch.float32, 0.5),
-    ]:
+    for name, dtype in [("float16 channels-last", torch.float16), ("float32", torch.float32)]:
         total = np.zeros(2)
         for layer in DEPTHWISE:
             times = _depthwise_times(dnn, *layer, dtype)
             passes = ", ".join(f"{ours:.0f} / {theirs:.0f}" for ours, theirs in times)
-            measure.row(f"{name}, {layer}", *times.sum(0), None, passes)
+            measure.row(f"{name}, {layer}", *times.sum(0), passes)
             total += times.sum(0)
-        measure.row(f"{name}, all four", *total, target, "")
+        measure.row(f"{name}, all four", *total, "")
 
 
 def from_numpy() -> None:
@@ -144,7 +141,7 @@ def from_numpy() -> None:
             work()
             taken.append((time.perf_counter() - start) * 1e3)
     measure.heading("from NumPy to NumPy", "ms", "CuPy")
-    measure.row(f"{_times(IMAGE)} uint8 by 7x7", *map(statistics.median, times), 0.4)
+    measure.row(f"{_times(IMAGE)} uint8 by 7x7", *map(statistics.median, times))
 
 
 _FIRST_CALLS = """
@@ -168,7 +165,7 @@ def first_call() -> None:
     cold = os.environ | {"PYCUDNN_CACHE": "off", "CUDA_CACHE_DISABLE": "1"}
     printed = subprocess.check_output([sys.executable, "-c", _FIRST_CALLS], env=cold)
     longest = max(map(float, printed.split()))
-    print(f"\nThe longest first call, 3x3 to 255x255, takes {longest:.2f} s. Its target is 1 s.")
+    print(f"\nThe longest first call, 3x3 to 255x255, takes {longest:.2f} s.")
 
 
 if __name__ == "__main__":

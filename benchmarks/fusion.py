@@ -18,7 +18,7 @@ from torch.nn.functional import conv2d
 from pycudnn import Cudnn
 
 
-def fused_layer(dnn: Cudnn, outputs: int, taps: int, target: float) -> None:
+def fused_layer(dnn: Cudnn, outputs: int, taps: int) -> None:
     x = measure.random((64, 64, 56, 56), torch.float16, True)
     w = measure.random((outputs, 64, taps, taps), torch.float16, True) / (8 * taps)
     bias = measure.random((outputs,), torch.float16)
@@ -31,27 +31,27 @@ def fused_layer(dnn: Cudnn, outputs: int, taps: int, target: float) -> None:
 
     measure.check(ours(), theirs(), 2e-3)
     name = f"{taps}x{taps}, 64 to {outputs} channels, by {dnn.last_plan.chosen_by}"
-    measure.row(name, *measure.gpu_times(dnn, ours, theirs), target)
+    measure.row(name, *measure.gpu_times(dnn, ours, theirs))
 
 
 def fused() -> None:
     measure.heading("conv + bias + ReLU, (64, 64, 56, 56), float16 channels-last", "µs")
     for autotune in (False, True):
         with Cudnn(autotune=autotune) as dnn:
-            fused_layer(dnn, 64, 3, 0.55)
-            fused_layer(dnn, 256, 1, 0.25)
+            fused_layer(dnn, 64, 3)
+            fused_layer(dnn, 256, 1)
 
 
 def tuned() -> None:
     measure.heading("ResNet-50's convolutions, tuned, batch 32, three passes", "µs")
     torch.backends.cudnn.allow_tf32 = False
-    for name, dtype, target in [
-        ("float16 channels-last", torch.float16, 0.95),
-        ("float32 channels-first", torch.float32, 1.0),
+    for name, dtype in [
+        ("float16 channels-last", torch.float16),
+        ("float32 channels-first", torch.float32),
     ]:
         with Cudnn(autotune=True) as dnn:
             ours, *theirs = convolution.network_times(dnn, dtype, with_benchmark=True)
-        measure.row(name, ours, min(theirs), target)
+        measure.row(name, ours, min(theirs))
 
 
 def make_network(folder: Path) -> dict[int, torch.Tensor]:
@@ -90,11 +90,11 @@ def network() -> None:
         their_warm, _ = child("torch", 1)
     measure.heading("ResNet-50 inference, float16 channels-last", "µs", "torch.compile")
     for batch, (theirs, _, warm) in runs.items():
-        measure.row(f"batch {batch}", warm[1], theirs[1], 0.88)
+        measure.row(f"batch {batch}", warm[1], theirs[1])
     measure.heading("from import to its first result", "s", "torch.compile")
     for batch, (theirs, cold, warm) in runs.items():
-        measure.row(f"batch {batch}, both caches empty", cold[0], theirs[0], 0.30)
-        measure.row(f"batch {batch}, ours warm", warm[0], theirs[0], 0.10)
+        measure.row(f"batch {batch}, both caches empty", cold[0], theirs[0])
+        measure.row(f"batch {batch}, ours warm", warm[0], theirs[0])
     measure.row("batch 1, both caches warm", runs[1][2][0], their_warm)
 
 

@@ -7,7 +7,6 @@ from torch.nn import functional
 from pycudnn import Cudnn
 
 BYTES = 100 * 10**6
-TARGET = 1.15
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 2e-3}
 PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
 RESIZE_MODES = {
@@ -22,7 +21,7 @@ def compare(dnn: Cudnn, name: str, ours, theirs: measure.Work, exact: bool = Tru
     out = torch.empty_like(expected)
     measure.check(ours(out), expected, 0 if exact else TOLERANCE[expected.dtype])
     name = f"{name}, {str(expected.dtype).removeprefix('torch.')}"
-    measure.row(name, *measure.gpu_times(dnn, lambda: ours(out), theirs), TARGET)
+    measure.row(name, *measure.gpu_times(dnn, lambda: ours(out), theirs))
 
 
 def images(dtype: torch.dtype, side: int, last: bool, nbytes: int = BYTES) -> torch.Tensor:

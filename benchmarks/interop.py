@@ -12,7 +12,7 @@ from torch.nn.functional import conv2d
 from pycudnn import Cudnn
 
 
-def numpy_case(dnn: Cudnn, shape: tuple[int, ...], calls: int, target: float) -> None:
+def numpy_case(dnn: Cudnn, shape: tuple[int, ...], calls: int) -> None:
     random = np.random.default_rng(0)
     x = random.standard_normal(shape, np.float32)
     w = random.standard_normal((shape[1], shape[1], 3, 3), np.float32)
@@ -27,7 +27,7 @@ def numpy_case(dnn: Cudnn, shape: tuple[int, ...], calls: int, target: float) ->
 
     measure.check(ours(), torch.from_numpy(theirs()), 1e-5)
     times = [t / 1e3 for t in measure.host_times(ours, theirs, calls=calls, rounds=7)]
-    measure.row(f"{shape}, results dropped", *times, target)
+    measure.row(f"{shape}, results dropped", *times)
     if shape[0] < 128:
         return
 
@@ -82,9 +82,9 @@ def device_arrays(dnn: Cudnn) -> None:
         measure.check(result, conv2d(*sets[0][:2], padding=1), 2e-3)
     peer, *times = measure.host_times(pytorch, on_tensors, on_arrays, graph.launch)
     measure.heading("host time of the small convolution", "µs")
-    measure.row("on PyTorch tensors, with `out=`", times[0], peer, 1.0)
-    measure.row("on CuPy arrays, with `out=`", times[1], peer, 1.0)
-    measure.row("`graph.launch()`", times[2], peer, 0.20)
+    measure.row("on PyTorch tensors, with `out=`", times[0], peer)
+    measure.row("on CuPy arrays, with `out=`", times[1], peer)
+    measure.row("`graph.launch()`", times[2], peer)
 
 
 def main() -> None:
@@ -93,9 +93,9 @@ def main() -> None:
     with Cudnn() as dnn:
         device_arrays(dnn)
         measure.heading("NumPy to NumPy, float32, 3x3", "ms")
-        numpy_case(dnn, (1, 32, 16, 16), 100, 0.70)
-        numpy_case(dnn, (32, 64, 56, 56), 5, 0.60)
-        numpy_case(dnn, (128, 64, 56, 56), 2, 0.15)
+        numpy_case(dnn, (1, 32, 16, 16), 100)
+        numpy_case(dnn, (32, 64, 56, 56), 5)
+        numpy_case(dnn, (128, 64, 56, 56), 2)
 
 
 if __name__ == "__main__":

@@ -111,7 +111,7 @@ def gpu_times(dnn: pycudnn.Cudnn, ours: Work, theirs: Work) -> list[float]:
 
 
 def heading(title: str, unit: str, peer: str = "PyTorch", *more: str) -> None:
-    columns = [title, f"pycudnn, {unit}", f"{peer}, {unit}", "ratio", "target", *more]
+    columns = [title, f"pycudnn, {unit}", f"{peer}, {unit}", "ratio", *more]
     print("\n| " + " | ".join(columns) + " |\n|" + "---|" * len(columns))
 
 
@@ -119,8 +119,6 @@ def figure(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def row(name: str, ours: float, theirs: float, target: float | None = None, *more: str) -> None:
-    ratio = ours / theirs
-    verdict = "" if target is None else f"{target:.2f}" + ("" if ratio <= target else " (missed)")
-    cells = [name, figure(ours), figure(theirs), f"{ratio:.2f}", verdict, *more]
+def row(name: str, ours: float, theirs: float, *more: str) -> None:
+    cells = [name, figure(ours), figure(theirs), f"{ours / theirs:.2f}", *more]
     print("| " + " | ".join(cells) + " |", flush=True)

@@ -75,8 +75,8 @@ def images() -> None:
                     measure.our_graph(classic, lambda ours=ours: ours(classic)),
                 )
                 ratios.append(taken / peer)
-                measure.row(name, taken, peer, 1.15, f"{taken / copy:.2f}", measure.figure(old))
-    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f} (target 0.70)")
+                measure.row(name, taken, peer, f"{taken / copy:.2f}", measure.figure(old))
+    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
 
 
 def along(dnn: Cudnn, x: torch.Tensor, axis: int) -> list[str]:
@@ -89,7 +89,7 @@ def along(dnn: Cudnn, x: torch.Tensor, axis: int) -> list[str]:
         measure.check(ours(), theirs(), 10 * TOLERANCE[x.dtype])
         graphs = measure.our_graph(dnn, ours, 2), measure.their_graph(theirs, 2)
         taken, peer = measure.replay_times(*graphs, calls=2, rounds=3)
-        cells.append(f"{taken / peer:.2f} ({taken:.0f} µs)" + " missed" * (taken / peer > 1.25))
+        cells.append(f"{taken / peer:.2f} ({taken:.0f} µs)")
     return cells
 
 
@@ -112,7 +112,7 @@ def host() -> None:
     )
     measure.heading("host time of a small ReLU", "µs")
     for name, taken in zip(("allocating its result", "with `out=`"), times):
-        measure.row(name, taken, peer, 1.0)
+        measure.row(name, taken, peer)
 
 
 if __name__ == "__main__":

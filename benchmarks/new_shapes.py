@@ -17,7 +17,6 @@ from pycudnn.runner.compiling import FIRST_SHAPES
 
 Call = Callable[[torch.Tensor], object]
 
-TARGET_MS = 10
 SHAPES = 21
 
 
@@ -39,10 +38,8 @@ def layer(name: str, inputs: list[torch.Tensor], ours: Call, theirs: Call) -> No
             times[call].append(taken)
         measure.check(results[ours], results[theirs], 2e-3)
     wait, their_wait = map(statistics.median, times.values())
-    verdict = f"{TARGET_MS} ms" + ("" if wait <= TARGET_MS else " (missed)")
     longest = max(times[ours][FIRST_SHAPES + 1 :])
-    cells = [name, *map(measure.figure, (wait, their_wait)), f"{wait / their_wait:.2f}", verdict]
-    print("| " + " | ".join([*cells, measure.figure(longest)]) + " |", flush=True)
+    measure.row(name, wait, their_wait, measure.figure(longest))
 
 
 def dense_layers(dnn: Cudnn) -> dict[str, tuple[Call, Call]]:

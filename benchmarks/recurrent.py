@@ -12,17 +12,11 @@ from pycudnn import Cudnn, RnnDescriptor
 STEPS, BATCH, WIDTH, LAYERS = 100, 64, 512, 2
 
 
-def compare(
-    name: str,
-    ours: measure.Work,
-    theirs: measure.Work,
-    tolerance: float,
-    target: float | None = None,
-) -> None:
+def compare(name: str, ours: measure.Work, theirs: measure.Work, tolerance: float) -> None:
     """Each work gives its results. The calls are not captured, so the host's share counts."""
     for got, expected in zip(ours(), theirs(), strict=True):
         measure.check(got, expected, tolerance)
-    measure.row(name, *measure.replay_times(ours, theirs, calls=1, rounds=15), target)
+    measure.row(name, *measure.replay_times(ours, theirs, calls=1, rounds=15))
 
 
 def new_lengths(seed: int) -> torch.Tensor:
@@ -58,7 +52,7 @@ def lstm(name: str, dtype: torch.dtype, tolerance: float, tf32: bool, ragged: bo
         return y, dx, dw.view(-1)
 
     with dnn:
-        compare(f"LSTM, {name}", ours, theirs, tolerance, None if ragged else 1.03)
+        compare(f"LSTM, {name}", ours, theirs, tolerance)
 
 
 def ctc(dnn: Cudnn) -> None:
