@@ -301,7 +301,7 @@ def test_a_closed_object_says_so(dnn, name):
     resource = call.function.__self__
     resource.close()
     for attribute, _ in inspect.getmembers(type(resource), inspect.isdatadescriptor):
-        if attribute in ("T", "ptr", "real", "imag"):
+        if attribute in ("T", "ptr", "real", "imag", "handle"):
             with pytest.raises(ValueError, match="is closed"):
                 getattr(resource, attribute)
         elif not attribute.startswith("_"):
