@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pycudnn import raw
 from pycudnn._ffi import ffi
+from pycudnn._ffi.owner import Owned
 from pycudnn._ffi.status import call_cudnn
 from pycudnn.device.base import Launch
 from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
@@ -95,6 +96,8 @@ def library_plan(
     def fixed(argument: object) -> object:
         if isinstance(argument, Factor):
             return factors + argument.place
+        if isinstance(argument, Owned):  # An object of cuBLASLt's.
+            return argument.value
         return int(argument) if isinstance(argument, Descriptor) else argument
 
     def bind(bound: Binding) -> Launch:
