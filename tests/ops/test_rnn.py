@@ -177,6 +177,13 @@ def test_types(gpu, cell, dtype, lengths):
         (network("gru", 64, 128), 12, 32, np.float16),
         (network("lstm", 64, 128), 12, 32, BFLOAT16),
         (network("gru", 2, 3, layers=1), 2, 70000, np.float64),
+        # These are at the limits of the persistent algorithm.
+        (network("gru", 2, 3, layers=1), 2, 70000, np.float32),
+        (network("lstm", 7, 128), 5, 300, np.float32),
+        (network("gru", 7, 192), 5, 3, np.float16),
+        (network("tanh", 7, 256), 5, 3, np.float32),
+        (network("tanh", 7, 384), 5, 3, np.float16),
+        (network("lstm", 7, 9, bias=False), 5, 3, np.float32),
     ],
 )
 @pytest.mark.parametrize("ragged", [False, True])
@@ -265,19 +272,20 @@ def test_dropout_scales_what_it_keeps_and_follows_its_state(dnn):
     assert_equal(dnn.rnn_training(x, w, rnn, state=state)[0], x)
 
 
+@pytest.mark.parametrize(("dtype", "step", "error"), [("f8", 1e-6, 1e-6), ("f4", 3e-3, 1e-2)])
 @pytest.mark.parametrize("lengths", [None, [4, 1, 2]], ids=str)
-def test_gradients_with_dropout(dnn, lengths):
+def test_gradients_with_dropout(dnn, lengths, dtype, step, error):
     rnn, seeded = network(), dnn.rnn_dropout_state(3).to_host()
-    arrays, nudges = data(rnn), data(rnn, seed=1)[:4]
+    arrays, nudges = data(rnn, dtype=dtype), data(rnn, dtype=dtype, seed=1)[:4]
 
     def passes(step):
         moved = [array + step * nudge for array, nudge in zip(arrays, nudges)] + arrays[4:]
         return both_passes(dnn, rnn, moved, lengths=lengths, dropout=0.4, state=seeded.copy())
 
-    ahead, behind = passes(1e-6), passes(-1e-6)
+    ahead, behind = passes(step), passes(-step)
     change = sum(((a - b) * weight).sum() for a, b, weight in zip(ahead, behind, arrays[4:]))
     slope = sum((gradient * nudge).sum() for gradient, nudge in zip(passes(0)[3:], nudges))
-    assert slope == pytest.approx(change / 2e-6, 1e-6)
+    assert slope == pytest.approx(change / (2 * step), error)
 
 
 @pytest.mark.parametrize("lengths", [None, [4, 1, 2]], ids=str)

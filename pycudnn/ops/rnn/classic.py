@@ -75,9 +75,13 @@ class _Network:
         self.dropout = calls.descriptor("Dropout", self.handle, 0.0, 0, 0, 0)
         self.state_bytes = state_bytes(target) if params.dropout else 0
         self._use_state(_SOMEWHERE)
-        algorithm = _algorithm(rnn, dtype, ragged, training)
-        self._fields = algorithm, *_network_fields(rnn, dtype, math, self.dropout, ragged)
-        self.rnn = _network_descriptor(self._fields)
+        fields = _network_fields(rnn, dtype, math, self.dropout, ragged)
+        try:
+            self._fields = _algorithm(rnn, dtype, ragged, training), *fields
+            self.rnn = _network_descriptor(self._fields)
+        except NotSupportedError:  # The persistent algorithm of 9.19 needs biases, for one.
+            self._fields = lib.CUDNN_RNN_ALGO_STANDARD, *fields
+            self.rnn = _network_descriptor(self._fields)
 
         # Sequences of one length are packed as they lie, so cuDNN has nothing to rearrange.
         layout = lib.CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED
