@@ -223,7 +223,7 @@ def test_workspace_limit(engine, dtype, limit):
 
 
 def test_last_plan_tells_the_copies(gpu):
-    x, w = normal((2, 8, 6, 6)), normal((8, 8, 3, 3))
+    x, w = normal((2, 16, 6, 6)), normal((16, 16, 3, 3))
     gpu.conv(viewed(x, "sliced", gpu), viewed(w, "flipped"))
     assert gpu.last_plan.engine == "graph"
     assert gpu.last_plan.copies == ("w: packed on the host", "x: packed")

@@ -118,7 +118,7 @@ def test_an_infinity_reaches_only_the_results_that_read_it(gpu):
 
 @pytest.mark.gpu
 def test_it_is_a_candidate_where_cudnn_is_the_default():
-    x, w = small_integers((2, 8, 30, 30)), small_integers((16, 8, 3, 3))
+    x, w = small_integers((2, 8, 30, 30)), small_integers((32, 8, 3, 3))
     with Cudnn() as dnn:
         expected = dnn.conv(x, w)
         assert dnn.last_plan.engine == "graph"
