@@ -77,7 +77,7 @@ class _Network:
         self._use_state(_SOMEWHERE)
         fields = _network_fields(rnn, dtype, math, self.dropout, ragged)
         try:
-            self._fields = _algorithm(rnn, dtype, ragged, training), *fields
+            self._fields: Sequence[Any] = _algorithm(rnn, dtype, ragged, training), *fields
             self.rnn = _network_descriptor(self._fields)
         except NotSupportedError:  # The persistent algorithm of 9.19 needs biases, for one.
             self._fields = lib.CUDNN_RNN_ALGO_STANDARD, *fields
