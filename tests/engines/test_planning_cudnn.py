@@ -11,7 +11,9 @@ from absent_gpu import plan
 from support import output_of
 from valid_calls import OPERATIONS
 
-from pycudnn import Cudnn
+from pycudnn import Cudnn, NotSupportedError
+from pycudnn.engines import Refusal
+from pycudnn.engines.graph import planning
 from pycudnn.engines.graph.lowering import lower
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.ops import convolution
@@ -43,6 +45,25 @@ def test_a_stem_gets_more_channels():
     tensors = last((32, 3, 224, 224)), last((64, 3, 7, 7)), None, None, None
     info, _ = plan(convolution.CONV, tensors, (2, 3, *OPTIONS[2:], None), engine="graph")
     assert info.copies == ("x: padded", "w: padded")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_no_filter_gradient_adds_its_parts_in_a_half_type(monkeypatch, dtype):
+    """cuDNN offers engine 47 for a stem, and notes its fault only in float16."""
+    offered, answer = {}, planning._Search._answer
+
+    def noting(search, configuration, engine, name, compiles):
+        offered[name] = answer(search, configuration, engine, name, compiles)
+        return Refusal("so that the search goes on")
+
+    monkeypatch.setattr(planning._Search, "_answer", noting)
+    x, dy, dw = (last(s, dtype) for s in [(32, 3, 224, 224), (32, 64, 112, 112), (64, 3, 7, 7)])
+    with pytest.raises(NotSupportedError):
+        plan(
+            convolution.BACKWARD_FILTER, (x, dy, dw), (dw.shape, 2, 3, *OPTIONS[2:]), engine="graph"
+        )
+    answers = {each for name, each in offered.items() if name.startswith("engine 47 ")}
+    assert answers == {Refusal("an engine accumulates in low precision")}
 
 
 def test_the_graphs_that_cudnn_compiles(tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -50,18 +50,18 @@ def search(
     target: Target,
     tf32: bool = False,
     winograd: bool = False,
-    unnoted: Collection[int] = (),
+    unnoted: Mapping[int, int] | None = None,
 ) -> Choices:
     """cuDNN's engines for one graph, the most promising first.
 
     Args:
         tf32, winograd: whether engines of these kinds may run.
-        unnoted: the numbers of Winograd engines that do not say so.
+        unnoted: by an engine's number, a numerical note that it should carry and does not.
     """
     # The first port of the first node reads the data.
     dtype = graph.tensors[next(iter(graph.nodes[0].ports.values()))].tensor.dtype
     barred = _barred_notes(dtype, tf32, winograd, target.settings.deterministic)
-    return Choices(_Search(graph, target, barred, unnoted).choices(), _MAX_CANDIDATES)
+    return Choices(_Search(graph, target, barred, unnoted or {}).choices(), _MAX_CANDIDATES)
 
 
 class _Search:
@@ -70,7 +70,7 @@ class _Search:
         graph: OperationGraph,
         target: Target,
         barred: dict[int, str],
-        unnoted: Collection[int],
+        unnoted: Mapping[int, int],
     ) -> None:
         self._graph, self._target, self._barred, self._unnoted = graph, target, barred, unnoted
         self._gpu: dict[str, object]
@@ -125,8 +125,8 @@ class _Search:
         compiles: bool,
     ) -> Answer:
         notes = set(engine.get("numerical_note", _MAX_NOTES))
-        if engine.get("global_index", 1)[0] in self._unnoted:
-            notes.add(raw.CUDNN_NUMERICAL_NOTE_WINOGRAD)
+        if (number := engine.get("global_index", 1)[0]) in self._unnoted:
+            notes.add(self._unnoted[number])
         if faults := notes & self._barred.keys():
             return Refusal(f"an engine {self._barred[min(faults)]}")
         plan = self._compiled(configuration, name) if compiles else self._built(configuration)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from pycudnn import raw
 from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
 from pycudnn.engines.answers import changing_plans
 from pycudnn.engines.graph import epilogue
@@ -22,8 +23,6 @@ _PORTS = {
     "backward_data": ("dx", "w", "dy"),
     "backward_filter": ("x", "dw", "dy"),
 }
-_UNNOTED_WINOGRAD = {"backward_filter": (17,)}
-"""The engines that use Winograd's method in cuDNN 9.19, and carry no note of it."""
 _SERIAL = {"backward_filter": 67}
 """The engine that adds one term after another in cuDNN 9.19. Its error passes the contract's bound
 at about 2**22 terms."""
@@ -49,14 +48,24 @@ def _product(problem: Problem[Convolution], graph: OperationGraph, result: str) 
     )
 
 
+def _missing_notes(problem: Problem[Convolution]) -> dict[int, int]:
+    """The numerical notes that cuDNN 9.19 leaves off its engines, by their numbers."""
+    if problem.params.direction != "backward_filter":
+        return {}
+    notes = {17: raw.CUDNN_NUMERICAL_NOTE_WINOGRAD}
+    if problem.output.dtype == "bfloat16":
+        # Engine 47 adds the parts of a split sum in the result's type. In float16 it says so.
+        notes[47] = raw.CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION
+    return notes
+
+
 def _search(problem: Problem[Convolution], target: Target) -> Answer:
     # cuDNN knows its ready-made fusions by their order: the residual, and then the bias.
     addends = {n: cudnn.laid_out(problem, n) for n in ("residual", "bias") if n in problem.tensors}
     output = cudnn.laid_out(problem, problem.output_name)
     graph = epilogue.with_epilogue(partial(_product, problem), problem, addends, output)
     tf32 = target.settings.tf32 or problem.params.exact_in_tf32
-    unnoted = _UNNOTED_WINOGRAD.get(problem.params.direction, ())
-    found = search(graph, target, tf32, cudnn.winograd_pays(problem), unnoted)
+    found = search(graph, target, tf32, cudnn.winograd_pays(problem), _missing_notes(problem))
     # Engine 0 sums directly, which is far slower than any plain kernel with a second pass.
     if problem.has_epilogue:
         return _without(0, found)
