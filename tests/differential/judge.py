@@ -135,6 +135,9 @@ class Expected:
             return 4 + len(arrays["x"]) * (place == 0) + 4 * _peak(self.exact[0]) * summed_alike
         if "activation_backward" in call:  # A slope such as 1 - y * y.
             return np.nan_to_num(abs(arrays["dy"].astype(np.float64)), posinf=0)
+        if "softmax_backward" in call:  # A sum is taken from each dy, and may be as large.
+            terms = widest(arrays["dy"]) * (1 if "log=True" in call else widest(arrays["y"]))
+            return 8 * np.nan_to_num(abs(terms), posinf=0)
         return 1 if self._is_classic("activation") else 0  # cuDNN's ELU is exp(x) - 1.
 
     def _bounds(self):
