@@ -204,3 +204,22 @@ def test_threads_share_a_large_window(number, mode):
             got = dnn.pool(viewed(x, view, dnn), window, **options)
             for ours, expected in zip(got, REFERENCE.pool(x, window, **options)):
                 assert_equal(ours, expected)
+
+
+@pytest.mark.parametrize("most", [0, 2, 40])
+@pytest.mark.parametrize(
+    ("shape", "window", "options", "dtype", "view"),
+    [
+        ((2, 3, 3, 23, 31), (1, 5, 10), {"stride": (1, 3, 4)}, "f4", "last"),
+        ((2, 5, 19, 40), (3, 7), {"stride": (2, 5), "padding": (1, 3)}, "f2", "first"),
+        ((1, 2, 30, 33), 3, {"stride": 4, "dilation": (2, 3), "ceil_mode": True}, "f8", "flipped"),
+        ((3, 2, 900), (300,), {"stride": 70, "padding": 100}, "f4", "sliced"),
+    ],
+)
+def test_a_gradient_with_few_winners(dnn, shape, window, options, dtype, view, most):
+    """With `most` of 0 all elements tie. Otherwise overlapping windows often share a winner."""
+    x = small_integers(shape, dtype, most=most)
+    y = REFERENCE.pool(x, window, **options)
+    assert x.size >= 8 * y.size
+    dy = small_integers(y.shape, dtype)
+    check(method("pool_backward", window, **options), dnn, x, y, dy, views=[view])

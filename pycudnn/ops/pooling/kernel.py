@@ -6,8 +6,9 @@ from pathlib import Path
 
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
+from pycudnn.engines.kernel.copy import fill_plan
 from pycudnn.engines.kernel.source import POSITION, THREADS, Operand, kernel_plan, named, output_of
-from pycudnn.engines.steps import Steps
+from pycudnn.engines.steps import Steps, in_turn
 from pycudnn.ops.pooling import large_windows
 from pycudnn.ops.pooling.problem import PoolAxis, Pooling
 from pycudnn.ops.reduction import kernel as reduction
@@ -28,11 +29,13 @@ def _window_plan(
     scaling: Scaling = "none",
     backward: bool = False,
     repair: bool = False,
+    at_winners: bool = False,
 ) -> Plan:
     """Plans pooling.cu. Marks are taps, unless they are written beside a result."""
     result = out or mark
     assert result
-    shape, rank = result.tensor.shape, len(pooling.axes)
+    covered = given.tensor if at_winners else result.tensor
+    shape, rank = covered.shape, len(pooling.axes)
     lead, axes = len(shape) - rank, (_UNPOOLED,) * (3 - rank) + pooling.axes
 
     def unpooled(operand: Operand) -> Operand:
@@ -52,13 +55,13 @@ def _window_plan(
         unpooled(given),
         unpooled(marks),
         *map(index, range(len(shape) - 3, len(shape))),
-        out or result._replace(source=POSITION),
+        unpooled(result) if at_winners else out or result._replace(source=POSITION),
     ]
-    walked = source.fastest_first(shape, operands, result.tensor.order)
+    walked = source.fastest_first(shape, operands, covered.order)
     # A pack must not cross windows, and must be aligned wherever a window takes it.
     jumps = [(2, (a, b, 0, 0, 0, 0)) for a, b in zip(pooled_strides(given), pooled_strides(marks))]
-    probed = [(1, walked[0][1])] if any(walked[0][1][2:5]) else walked[:1]
-    whole = [given, marks, *operands[2:]]
+    probed = [(1, walked[0][1])] if at_winners or any(walked[0][1][2:5]) else walked[:1]
+    whole = [given, marks, *operands[2:5], out or operands[5]]
     placed = [given, mark or given, *operands[2:5], result]
     packing, walked, packs, geometry = source.in_packs(
         placed, walked, 5, [*probed, *walked[1:], *jumps]
@@ -72,6 +75,7 @@ def _window_plan(
         "UNROLLED": 32 if taps <= (32 if backward else 63) else 1,
         "BACKWARD": int(backward),
         "REPAIR": int(repair),
+        "AT_WINNERS": int(at_winners),
         "AVERAGE": int(pooling.mode == "avg"),
         "BEATS_OR_TIES": ">=" if pooling.mode == "max" else "<=",
         "HAS_OUT": int(bool(out)),
@@ -82,6 +86,7 @@ def _window_plan(
     geometry += [
         *pooled_strides(given),
         *pooled_strides(marks),
+        *pooled_strides(result),
         *(getattr(axis, field) for field in ("size", "outputs", "before") for axis in axes),
         *(-axis.before * pooling.count_padding for axis in axes),
         *(axis.size + axis.after * pooling.count_padding for axis in axes),
@@ -128,6 +133,13 @@ def repair(problem: Problem[Pooling], target: Target) -> Plan:
     return forward(problem, target, repair=True)
 
 
+def _has_few_winners(problem: Problem[Pooling]) -> bool:
+    """Whether to zero dx and visit only the winners. A visit to every element is cheap in packs."""
+    dx = problem.output
+    packs = dx.order[-1] not in _pooled_axes(problem) and dx.shape[dx.order[-1]] % 4 == 0
+    return problem.scaling == "none" and dx.size >= 8 * problem["dy"].size and not packs
+
+
 def backward(problem: Problem[Pooling], target: Target) -> Plan:
     pooling, dx = problem.params, output_of(problem)
     x, dy = (Operand("given", problem[name], name) for name in ("x", "dy"))
@@ -147,6 +159,9 @@ def backward(problem: Problem[Pooling], target: Target) -> Plan:
         steps.add(_window_plan(target, pooling, x, None, taps), mark=place)
     if large_windows.are_tiles(pooling):
         spread = large_windows.spread_over_tiles(problem, target, [taps])
+    elif _has_few_winners(problem):
+        winners = _window_plan(target, pooling, dy, dx, taps, backward=True, at_winners=True)
+        spread = in_turn([fill_plan(target, dx.source, dx.tensor, 0), winners], "pooling")
     else:
         spread = _window_plan(target, pooling, dy, dx, taps, scaling=problem.scaling, backward=True)
     steps.add(spread, mark=place)

@@ -7,8 +7,9 @@
 //
 // Defined by kernel.py: RANK; POOLED; TAPS, STRIDE and DILATION, each a list of three; UNROLLED;
 // BACKWARD; AVERAGE, or else BEATS_OR_TIES; HAS_OUT; HAS_MARK, where a mark is a position in x beside
-// a result and otherwise a tap; and REPAIR, with which it computes only the elements of an existing
-// result that are very low.
+// a result and otherwise a tap; REPAIR, with which it computes only the elements of an existing
+// result that are very low; and AT_WINNERS, with which a thread of the gradient takes a window and
+// computes only the element that won it. Windows that share a winner write the same bits.
 
 enum { SOURCE, MARK, INDEX_0, OUT = OPERANDS - 1 };
 
@@ -16,7 +17,7 @@ struct Geometry {
     OffsetCalculator<RANK> offsets;
     int64 steps[OPERANDS];
     int64 packs;
-    int64 source_strides[3], mark_strides[3];
+    int64 source_strides[3], mark_strides[3], out_strides[3];
     int64 sizes[3], outputs[3], before[3];
     int64 counted_from[3], counted_to[3]; // The taps in this range count towards an average.
 };
@@ -94,7 +95,20 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 #pragma unroll
     for (int a = 0; a < 3; a++)
         own[a] = a < 3 - POOLED ? 0 : at[INDEX_0 + a];
-#if REPAIR
+#if AT_WINNERS
+    index_t own_mark = at[MARK];
+#pragma unroll
+    for (int a = 3 - POOLED; a < 3; a++)
+        own_mark += own[a] * index_t(g.mark_strides[a]);
+    unsigned winner = call.mark[own_mark];
+#pragma unroll
+    for (int a = 2; a >= 3 - POOLED; winner /= taps(a--)) {
+        own[a] = own[a] * stride(a) - index_t(g.before[a]) + index_t(winner % taps(a)) * dilation(a);
+        if (own[a] < 0 || own[a] >= index_t(g.sizes[a]))
+            return;
+        at[OUT] += own[a] * index_t(g.out_strides[a]);
+    }
+#elif REPAIR
     auto old = load<out_access>(call.out, at[OUT], g.steps[OUT], WIDTH);
     bool low = false;
     for (int lane = 0; lane < WIDTH; lane++)
