@@ -13,13 +13,14 @@ from pycudnn.problems.tensor import Tensor
 )
 def test_kernels_compile(dtype, layout, batch, architecture):
     x, y = (Tensor.laid_out((batch, 16, side, side), dtype, layout) for side in (256, 2))
-    indices = Tensor.dense((256,), "int64")
+    indices, points = Tensor.dense((256,), "int64"), Tensor.dense((batch, 2, 2, 2), dtype)
     linear = (None, "linear", "half_pixel", "floor", None)
     calls = [
         (remap.PAD_BACKWARD, (x, None), ((100, 100), "edge")),
         (remap.PAD_BACKWARD, (x, None), ((127, 127), "reflect")),
         (remap.RESIZE_BACKWARD, (x, None), (y.shape, *linear)),
         (grid.AFFINE_GRID_BACKWARD, (Tensor.dense((batch, 99, 99, 99, 3), dtype), None), (False,)),
+        (grid.GRID_SAMPLE_BACKWARD, (x, points, y, None, None), ("linear", "zeros", False)),
         (gather.GATHER_BACKWARD, (x, indices, None), ((batch, 16, 2, 256), 2, False)),
         (gather._concatenation(5), (*[y] * 5, None), (1,)),
         (lrn.LRN_BACKWARD, (x, x, x, None), (15,)),

@@ -146,6 +146,14 @@ def test_engines(engine, shapes, dtype, view, alpha, beta):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(("channels", "deterministic"), [(5, False), (11, True), (150, False)])
+def test_threads_share_the_channels_of_a_point(channels, deterministic):
+    shapes = (3, channels, 9, 11), (3, 7, 13, 2)
+    with Cudnn(deterministic=deterministic) as dnn:
+        assert_sampling(dnn, shapes, np.float32, "last", 0.5, -2)
+
+
+@pytest.mark.gpu
 def test_the_kernel_is_cubic_in_three_axes(gpu):
     assert_sampling(gpu, VOLUME, np.float64, "first", mode="cubic", padding="border")
     assert gpu.last_plan.engine == "kernel"

@@ -1,7 +1,8 @@
-// Grid sampling, or its gradients. A thread takes one point, and a run of the channels.
+// Grid sampling, or its gradients. LANES neighbouring threads take one point, and take turns
+// through a run of the channels.
 //
-// Defined by kernel.py: RANK, the spatial axes; TAPS along each; CUBIC; BACKWARD. The backward
-// pass adds to a dx of value_t, which starts as zeros.
+// Defined by kernel.py: RANK, the spatial axes; TAPS along each; LANES; CUBIC; BACKWARD. The
+// backward pass adds to a dx of value_t, which starts as zeros.
 
 enum Padding { ZEROS, BORDER, REFLECTION };
 
@@ -123,7 +124,8 @@ struct Point {
 extern "C" __global__ void __launch_bounds__(THREADS)
 KERNEL(const __grid_constant__ Call call, const __grid_constant__ Geometry g)
 {
-    const int64 thread = int64(blockIdx.x) * THREADS + threadIdx.x;
+    const int64 thread = (int64(blockIdx.x) * THREADS + threadIdx.x) / LANES;
+    const int lane = threadIdx.x % LANES;
     const bool in_turn = BACKWARD && g.scatter == IN_TURN;
     const int64 per_sample = in_turn ? g.channels : g.points;
     const int64 n = thread / per_sample, own = thread % per_sample;
@@ -133,7 +135,7 @@ KERNEL(const __grid_constant__ Call call, const __grid_constant__ Geometry g)
     for (int64 place = in_turn ? 0 : own; place < (in_turn ? g.points : own + 1); place++) {
         const Point point(call, g, n, place);
         value_t sums[RANK] = {};
-        for (int64 c = in_turn ? own : 0; c < (in_turn ? own + 1 : g.channels); c++) {
+        for (int64 c = in_turn ? own : lane; c < (in_turn ? own + 1 : g.channels); c += LANES) {
             value_t dy = widen(call.y[point.y + c * g.y[1]]);
             point.each_neighbour(g, n, c, [&](int64 from, int64 to, auto weight, auto slopes) {
                 if (g.scatter != LATER)
@@ -145,13 +147,19 @@ KERNEL(const __grid_constant__ Call call, const __grid_constant__ Geometry g)
         }
         dgrid_t *dgrid = call.dgrid + point.dgrid;
 #pragma unroll
-        for (int axis = 0; axis < RANK; axis++)
-            if (!in_turn)
+        for (int axis = 0; axis < RANK; axis++) {
+            const unsigned sharers = ((1u << LANES) - 1) << (threadIdx.x % 32 - lane);
+#pragma unroll
+            for (int distance = LANES / 2; distance; distance /= 2)
+                sums[axis] += __shfl_xor_sync(sharers, sums[axis], distance);
+            if (!in_turn && !lane)
                 narrow(dgrid[(RANK - 1 - axis) * g.dgrid[1 + RANK]], point.lost ? NAN : sums[axis]);
+        }
     }
 #else
     const Point point(call, g, n, own);
-    for (int64 c = blockIdx.y * g.run; c < min((blockIdx.y + 1) * g.run, g.channels); c++) {
+    const int64 end = min((blockIdx.y + 1) * g.run, g.channels);
+    for (int64 c = blockIdx.y * g.run + lane; c < end; c += LANES) {
         value_t sum = point.lost ? NAN : 0;
         point.each_neighbour(g, n, c, [&](int64 from, int64, auto weight, auto) {
             sum += widen(call.x[from]) * weight;

@@ -99,12 +99,16 @@ def _sample(problem: Problem[Sampling], target: Target, scatter: int = _AT_ONCE)
     x, grid, y = problem["x"], problem["grid"], problem["y"]
     dx, dgrid = problem.tensors.get("dx", x), problem.tensors.get("dgrid", grid)
     batch, channels, *sizes = y.shape
-    run = channels if backward else max(_RUN, ceil_div(channels, _MAX_RUNS))
+    # Where the channels lie together, neighbouring threads take neighbouring ones.
+    together = y.strides[1] == 1 and scatter != _IN_TURN
+    lanes = next((n for n in (8, 4, 2) if together and channels >= 2 * n), 1)
+    run = channels if backward else max(_RUN * lanes, ceil_div(channels, _MAX_RUNS))
     geometry = [scatter, get_args(SamplePadding).index(sampling.padding), sampling.align_corners]
     geometry += [batch, channels, prod(sizes), run, *x.shape[2:], *sizes]
     geometry += [stride for tensor in (x, y, grid, dx, dgrid) for stride in tensor.strides]
     defines = {"BACKWARD": int(backward), "RANK": len(sizes), "TAPS": TAPS[sampling.mode]}
-    threads = batch * (channels if scatter == _IN_TURN else prod(sizes))
+    defines["LANES"] = lanes
+    threads = batch * (channels if scatter == _IN_TURN else prod(sizes) * lanes)
     blocks = ceil_div(threads, THREADS), ceil_div(channels, run)
     return _plan(problem, target, "grid_sample", geometry, blocks, CUBIC=CUBIC, **defines)
 
