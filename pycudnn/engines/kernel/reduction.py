@@ -130,7 +130,9 @@ def _shape_launch(reducer: Reducer, target: Target) -> _Launch:
         threads = 4 * THREADS if reducer.applied and length > 8 * THREADS else THREADS
         most = threads
         if not reducer.applied:
-            lanes = min(lanes, max(power_of_two(ceil_div(2 * full, count)), _WARP))
+            # A warp would spend longer on merging a short row of narrow packs than on reading it.
+            short = length <= 128 and packing.width * reducer.inputs[0].tensor.itemsize <= 4
+            lanes = min(lanes, max(power_of_two(ceil_div(2 * full, count)), 8 if short else _WARP))
     else:
         lanes, threads = (
             min(power_of_two(ceil_div(2 * full, count)), power_of_two(length) // 8),
