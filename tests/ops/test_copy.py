@@ -28,7 +28,7 @@ def test_special_values_survive(dnn):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.float64])
-@pytest.mark.parametrize("shape", [(2, 70, 9, 15), (3, 3, 20, 20), (1, 128, 8, 16)])
+@pytest.mark.parametrize("shape", [(2, 70, 9, 15), (3, 3, 20, 20), (1, 128, 8, 16), (3, 28, 5, 15)])
 def test_changes_of_layout(dnn, shape, dtype):
     x = (abs(normal(shape)) * 40).astype(dtype)
     last = dnn.copy(dnn.to_device(x), layout="channels_last")

@@ -59,12 +59,13 @@ def elementwise_plan(
         access = ["VECTOR" if operand.has_memory else "POSITION" for operand in operands]
         packing = Packing(1, [*access[:staged], "STAGED", *access[staged + 1 :]], False)
         along, across = axes[0], axes.pop(axis)
+        tile = _TILE // 2 if min(along[0], across[0]) <= _TILE // 2 else _TILE
         axes[:1] = [
-            (ceil_div(n, _TILE), tuple(s * _TILE for s in steps)) for n, steps in (along, across)
+            (ceil_div(n, tile), tuple(s * tile for s in steps)) for n, steps in (along, across)
         ]
         geometry = [*source.offset_calculator(axes), *along[1], *across[1], along[0], across[0]]
         blocks = prod(size for size, _ in axes)
-        defines |= {"TILE": _TILE, "STAGED_NAME": inputs[staged].name, "STAGED_OPERAND": staged}
+        defines |= {"TILE": tile, "STAGED_NAME": inputs[staged].name, "STAGED_OPERAND": staged}
         defines["STAGED_TYPE"] = inputs[staged].tensor.dtype
     else:
         packing, axes, packs, geometry = source.in_packs(operands, axes, len(inputs))
