@@ -17,6 +17,7 @@ from pycudnn.errors import (
 )
 from pycudnn.handle import Cudnn, Usage
 from pycudnn.ops.activation.problem import ActivationDescriptor
+from pycudnn.ops.attention import AttentionSaved
 from pycudnn.ops.convolution.descriptor import ConvolutionDescriptor
 from pycudnn.ops.norm import Saved
 from pycudnn.ops.pooling.problem import PoolingDescriptor
@@ -33,6 +34,7 @@ _pickling.keep_old_paths()
 
 __all__ = [
     "ActivationDescriptor",
+    "AttentionSaved",
     "Candidate",
     "ConvolutionDescriptor",
     "CudaError",

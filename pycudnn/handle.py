@@ -16,6 +16,7 @@ from pycudnn.device.host import array_at
 from pycudnn.device.pool import size_class
 from pycudnn.device.streams import StreamLike
 from pycudnn.engines import Settings
+from pycudnn.ops.attention import AttentionOperations
 from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
@@ -73,6 +74,7 @@ class Usage(Pickled):
 class Cudnn(
     DescriptorForm,
     HandleOwner,
+    AttentionOperations,
     ConvolutionOperations,
     CopyOperations,
     CtcOperations,

@@ -23,9 +23,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("support", "against_reference")
+pytest.register_assert_rewrite("support", "against_reference", "attention_ways")
 
 from against_reference import each_engine  # noqa: E402
+from attention_ways import way as way  # noqa: E402
 
 
 def pytest_addoption(parser):

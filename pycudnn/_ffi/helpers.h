@@ -24,13 +24,19 @@ typedef struct {
     double constant;
 } pc_argument;
 
+/* A tensor that is passed by value. Python stores the constants, and each launch its scalars. */
+typedef union {
+    float real;
+    int integer;
+} pc_value;
+
 typedef struct {
     pc_queue *queue;
     uintptr_t plan;
     int count;              /* Of the arguments: the graph's tensors, and then the workspace. */
     pc_argument *arguments;
     int64_t *ids;           /* Each tensor's unique id. */
-    float *values;          /* Where cuDNN reads each tensor that is passed by value. */
+    pc_value *values;
     uintptr_t *addresses;   /* For each of the latest variant packs, its `count` addresses. */
     uintptr_t packs[PC_KEPT_PACKS];
     int next_pack;

@@ -133,10 +133,10 @@ static PyObject *execute(PyObject *self, PyObject *const *arguments, Py_ssize_t 
     if (read_arguments(plan->arguments, plan->count, arguments + 1, words))
         return NULL;
     for (int i = 0; i < plan->count; i++) {
-        const int by_value = plan->arguments[i].kind != PC_ADDRESS;
-        if (by_value)
-            plan->values[i] = words[i].scalar;
-        addresses[i] = by_value ? (uintptr_t)(plan->values + i) : words[i].address;
+        const int kind = plan->arguments[i].kind;
+        if (kind == PC_SCALAR)
+            plan->values[i].real = words[i].scalar;
+        addresses[i] = kind == PC_ADDRESS ? words[i].address : (uintptr_t)(plan->values + i);
     }
     int status;
     Py_BEGIN_ALLOW_THREADS

@@ -44,12 +44,14 @@ class Composition:
         steps: for each, what plans it, and what the names of its operands and scalars stand for.
         temporaries: by name, the bytes of each array that only the steps know.
         finishes: the steps apply the problem's scaling and epilogue. Otherwise the runner does.
+        slow: as in `Plan`.
     """
 
     algorithm: str
     steps: Sequence[tuple[Callable[[Target], Plan], Mapping[str, Source]]]
     temporaries: Mapping[str, int]
     finishes: bool = False
+    slow: bool = False
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ class Steps:
 
         def bind(bound: Binding) -> Launch:
             launches = [p.bind(rebound(bound, {**own, "scratch": rest})) for p, own in self._steps]
+            if len(launches) == 1:
+                return launches[0]
 
             def launch(pointers: list[int], scalars: tuple[float, ...]) -> None:
                 for step in launches:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pycudnn._ffi import loader
 from pycudnn.device.base import Queue
 from pycudnn.device.cuda.queue import GpuQueue
-from pycudnn.engines.plan import Route
+from pycudnn.engines.plan import Plan, Route
 from pycudnn.raw.objects import Handle, borrowed_handle
 
 
@@ -29,6 +29,7 @@ class Target:
         failed: the fingerprints of problems for which a library has failed while planning.
         warned: the falls to a slow plan of which the user has been warned.
         layers: the first shapes that each layer has met.
+        shared: the latest plans that each serve many shapes, by what they were made for.
         compiles: whether an engine may offer a plan that must be compiled for the problem's shape.
     """
 
@@ -39,6 +40,7 @@ class Target:
     failed: set[str] = field(default_factory=set)
     warned: set[tuple[str, ...]] = field(default_factory=set)
     layers: dict[object, set[object]] = field(default_factory=dict)
+    shared: dict[object, Plan] = field(default_factory=dict)
     compiles: bool = True
 
     @property

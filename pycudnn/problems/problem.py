@@ -30,6 +30,9 @@ class Problem(Generic[P]):
         empty_value: the result of the operation when an input has no elements.
         trial_values: what a trial run must fill an operand with, such as a length. Any other
             holds small positive floats, or integer zeros.
+        constants: the scalars that follow from the shapes, in place of the call's.
+        lengths: for each operand that holds lengths, the greatest. Those on the host are checked
+            at every call.
     """
 
     inputs: Operands
@@ -42,6 +45,8 @@ class Problem(Generic[P]):
     result_shapes: tuple[Shape, ...] | None = None
     empty_value: float = 0.0
     trial_values: Mapping[str, float] = field(default_factory=dict)
+    constants: Mapping[str, float] = field(default_factory=dict)
+    lengths: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
     def operands(self) -> Operands:

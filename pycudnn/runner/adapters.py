@@ -85,7 +85,7 @@ def summary(refusals: Sequence[Refusal]) -> Refusal:
     return Refusal("; ".join(listed) or "cuDNN offers nothing for it", failure)
 
 
-def _first_plan(engine: Engine, problem: Problem[Any], target: Target) -> Plan | Refusal:
+def first_plan(engine: Engine, problem: Problem[Any], target: Target) -> Plan | Refusal:
     refusals = []
     for each in each_plan(engine, problem, target):
         if isinstance(each, Plan):
@@ -198,7 +198,7 @@ def _in_pieces(engine: Engine, problem: Problem[Any], cut: Split, target: Target
                 1.0,
             )
         key = piece.scaling, *parts.values()
-        plan = plans.get(key) or _first_plan(engine, piece, target)
+        plan = plans.get(key) or first_plan(engine, piece, target)
         if isinstance(plan, Refusal):
             return plan
         plans[key] = plan
@@ -214,6 +214,7 @@ def _composed(composition: Composition, target: Target) -> Plan:
         {source.name for source in sources.values() if isinstance(source, Offset)}
         for _, sources in composition.steps
     ]
+    last_use = {name: number for number, names in enumerate(uses) for name in names}
     starts, taken, end = dict[str, int](), list[tuple[int, int, int]](), 0
     for number, names in enumerate(uses):
         taken = [(low, high, last) for low, high, last in taken if last >= number]
@@ -221,9 +222,7 @@ def _composed(composition: Composition, target: Target) -> Plan:
             start, size = 0, padded_size(composition.temporaries[name])
             for low, high, _ in sorted(taken):
                 start = high if low < start + size else start
-            taken.append(
-                (start, start + size, max(n for n, used in enumerate(uses) if name in used))
-            )
+            taken.append((start, start + size, last_use[name]))
             starts[name], end = start, max(end, start + size)
     steps = Steps()
     first = steps.temporary(end)
@@ -233,6 +232,8 @@ def _composed(composition: Composition, target: Target) -> Plan:
             return first.moved(starts[source.name] + source.nbytes)
         return source
 
+    plans = {planner: planner(target) for planner in dict(composition.steps)}
     for planner, sources in composition.steps:
-        steps.add(planner(target), **{name: placed(source) for name, source in sources.items()})
-    return steps.plan(composition.algorithm)
+        steps.add(plans[planner], **{name: placed(source) for name, source in sources.items()})
+    plan = steps.plan(composition.algorithm)
+    return replace(plan, slow=plan.slow or composition.slow)

@@ -125,6 +125,8 @@ class BoundOperands:
     def launch(self, call: Call, results: list[Any], scalars: tuple[float, ...]) -> None:
         """Runs the plan, with the transfers and the ordering around it."""
         session, pointers = self.session, self.pointers
+        if call.problem.lengths:
+            self._check_lengths(call)
         if self.hosts and max(self.hosts) >= len(self.op.inputs):
             for i, j in written_pairs(self.op, list(self.hosts)):
                 refuse_overlap(self.op, i, j, self.hosts[i][0], self.hosts[j][0])
@@ -145,6 +147,15 @@ class BoundOperands:
                 self._download()
         finally:
             session.hand_back(self.streams, self.borrowed, call.nbytes)
+
+    def _check_lengths(self, call: Call) -> None:
+        for slot, name in enumerate(call.problem.operands):
+            if slot in self.hosts and (most := call.problem.lengths.get(name)) is not None:
+                for length in self.hosts[slot][0].tolist():
+                    if not 0 <= length <= most:
+                        raise ValueError(
+                            f"{self.op.names[slot]} holds {length}, but must lie from 0 to {most}"
+                        )
 
     def _run(self, call: Call, scalars: tuple[float, ...]) -> None:
         try:

@@ -44,6 +44,7 @@ class Composer:
         self._problem = problem
         self._steps: list[tuple[partial[Plan], dict[str, Source]]] = []
         self._temporaries: dict[str, int] = {}
+        self._planners: dict[object, list[partial[Plan]]] = {}
 
     def __getitem__(self, name: str) -> Value:
         return Value(self._problem[name], Offset(name))
@@ -72,7 +73,7 @@ class Composer:
         placed = [self.temporary(t) if t and not v else v for v, t in zip(values, tensors)]
         # An operand that is left out still needs an address, which nothing reads.
         sources |= {n: v.start if v else "scratch" for n, v in zip(problem.operands, placed)}
-        self._steps.append((partial(_plan, op, problem), sources))
+        self._steps.append((self._planner(op, problem), {**sources, **problem.constants}))
         return next(filter(None, placed[len(op.inputs) :]))
 
     def vary(
@@ -85,11 +86,18 @@ class Composer:
         sources = {**UNSCALED, **scalars, **{name: value.start for name, value in values.items()}}
         varied = problem.with_tensors({name: value.tensor for name, value in values.items()})
         varied = replace(varied, scaling=_scaling(sources), result_shapes=None)
-        self._steps.append((partial(_plan, op, varied), sources))
+        self._steps.append((self._planner(op, varied), sources))
 
-    def answer(self, algorithm: str, finishes: bool = False) -> Composition:
+    def _planner(self, op: Operation, problem: Problem[Any]) -> partial[Plan]:
+        """Equal steps get the same one, and so are planned once."""
+        alike = self._planners.setdefault((op, *problem.operands.values()), [])
+        if not (equal := [planner for planner in alike if planner.args[1] == problem]):
+            alike += (equal := [partial(_plan, op, problem)])
+        return equal[0]
+
+    def answer(self, algorithm: str, finishes: bool = False, slow: bool = False) -> Composition:
         """With `finishes`, the steps have applied the scaling and the epilogue themselves."""
-        return Composition(algorithm, self._steps, self._temporaries, finishes)
+        return Composition(algorithm, self._steps, self._temporaries, finishes, slow)
 
 
 def _plan(op: Operation, problem: Problem[Any], target: Target) -> Plan:

@@ -8,7 +8,7 @@ from pycudnn.device.base import Launch
 from pycudnn.device.host import untyped_array
 from pycudnn.device.pool import size_class
 from pycudnn.engines import Target
-from pycudnn.engines.plan import Route, binding
+from pycudnn.engines.plan import Route, binding, rebound
 from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import is_verbatim
 from pycudnn.problems.dtypes import COMPLEX, FLOATS, numpy_dtype
@@ -85,7 +85,8 @@ class Call:
 
     def use(self, chosen: Chosen) -> None:
         op, plan = self.op, chosen.plan
-        self.chosen, self.launch = chosen, plan.bind(binding(self.problem.operands, op.scalars))
+        bound = rebound(binding(self.problem.operands, op.scalars), self.problem.constants)
+        self.chosen, self.launch = chosen, plan.bind(bound)
         self.scratch = plan.scratch and size_class(plan.scratch)
         shown = dict(zip(self.problem.operands, op.names))
         copies = [f"{op.names[slot]}: packed on the host" for slot in self.packed_on_host]

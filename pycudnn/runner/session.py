@@ -156,6 +156,7 @@ class Session:
         self.target.pins.clear()
         self.target.failed.clear()
         self.target.layers.clear()
+        self.target.shared.clear()
         self._scratch = self._staging = None
         self.host_pool.clear()
         self.queue.clear()

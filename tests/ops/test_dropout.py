@@ -12,13 +12,12 @@ from support import (
     wide,
 )
 
-from pycudnn.ops.dropout.problem import GAMMA
-from pycudnn.ops.dropout.reference import mix
+from pycudnn.ops.dropout.reference import GAMMA, mix
 
 
 def test_the_generator_is_splitmix64():
     """The first outputs of the published generator, seeded with 0."""
-    words = mix(np.uint64(GAMMA) * np.arange(1, 4, dtype=np.uint64))
+    words = mix(GAMMA * np.arange(1, 4, dtype=np.uint64))
     assert words.tolist() == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]
 
 

@@ -43,13 +43,29 @@ def _matmul(compute: str) -> Attributes:
 
 
 def _pointwise(mode: str, compute: str = "float32", **coefficients: float) -> Attributes:
-    own = {name: float(value) for name, value in coefficients.items()}
+    own = {name: value if name == "axis" else float(value) for name, value in coefficients.items()}
     if mode.endswith("_FWD"):  # An activation.
         own["nan_propagation"] = raw.CUDNN_PROPAGATE_NAN
     function = getattr(raw, f"CUDNN_POINTWISE_{mode}")
     return {
         "pw_descriptor": raw.BackendDescriptor(
             "POINTWISE", mode=function, math_prec=_data_type(compute), **own
+        )
+    }
+
+
+def _reduction(operator: str) -> Attributes:
+    code = getattr(raw, f"CUDNN_REDUCE_TENSOR_{operator}")
+    return {
+        "desc": raw.BackendDescriptor("REDUCTION", operator=code, comp_type=_data_type("float32"))
+    }
+
+
+def _bernoulli(probability: float) -> Attributes:
+    distribution = raw.CUDNN_RNG_DISTRIBUTION_BERNOULLI
+    return {
+        "desc": raw.BackendDescriptor(
+            "RNG", distribution=distribution, bernoulli_dist_probability=probability
         )
     }
 
@@ -65,6 +81,9 @@ _KINDS: dict[str, Callable[..., Attributes]] = {
     "CONVOLUTION_BACKWARD_FILTER": _convolution,
     "MATMUL": _matmul,
     "POINTWISE": _pointwise,
+    "REDUCTION": _reduction,
+    "RESHAPE": dict,
+    "RNG": _bernoulli,
     "NORM_FORWARD": _norm,
     "NORM_BACKWARD": _norm,
 }
@@ -76,8 +95,9 @@ def unique_ids(graph: OperationGraph) -> dict[str, int]:
     return {name: number for number, name in enumerate(graph.tensors, 1)}
 
 
-def _tensor(unique_id: int, value: GraphTensor) -> "raw.BackendDescriptor":
+def _tensor(unique_id: int, value: GraphTensor, earlier: Attributes) -> "raw.BackendDescriptor":
     flag = {"value": ["is_by_value"], "virtual": ["is_virtual"]}.get(value.kind, [])
+    ragged = {"ragged_offset_desc": earlier[value.offsets]} if value.offsets else {}
     return raw.BackendDescriptor(
         "TENSOR",
         unique_id=unique_id,
@@ -86,12 +106,15 @@ def _tensor(unique_id: int, value: GraphTensor) -> "raw.BackendDescriptor":
         strides=value.tensor.strides,
         byte_alignment=value.tensor.alignment,
         **dict.fromkeys(flag, True),
+        **ragged,
     )
 
 
 def lower(graph: OperationGraph) -> "list[raw.BackendDescriptor]":
     """The operations, in the order of the nodes."""
-    tensors = {name: _tensor(n, graph.tensors[name]) for name, n in unique_ids(graph).items()}
+    tensors: Attributes = {}
+    for name, unique_id in unique_ids(graph).items():
+        tensors[name] = _tensor(unique_id, graph.tensors[name], tensors)
 
     def operation(node: Node) -> "raw.BackendDescriptor":
         kind, values = f"OPERATION_{node.kind}", _KINDS[node.kind](**node.options)

@@ -8,11 +8,16 @@ from pycudnn.problems.tensor import Tensor
 
 
 class GraphTensor(NamedTuple):
-    """`source` is the plan's operand that an "array" lies in, or its scalar that is a "value"."""
+    """
+    Attributes:
+        source: the plan's operand that an "array" lies in. For a "value", its scalar or a number.
+        offsets: for a ragged array, the tensor that says where each sample starts.
+    """
 
     kind: Literal["array", "value", "virtual"]
     tensor: Tensor
-    source: str = ""
+    source: str | float = ""
+    offsets: str = ""
 
 
 class Node(NamedTuple):
@@ -35,15 +40,21 @@ class OperationGraph:
     tensors: dict[str, GraphTensor] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
 
-    def array(self, name: str, tensor: Tensor, source: str = "") -> str:
+    def array(self, name: str, tensor: Tensor, source: str = "", offsets: str = "") -> str:
         """A `source` lets one operand be two tensors, such as a matrix and its transpose."""
-        self.tensors[name] = GraphTensor("array", tensor, source or name)
+        self.tensors[name] = GraphTensor("array", tensor, source or name, offsets)
         return name
 
     def value(self, scalar: str, rank: int = 4) -> str:
         """A float32 that cuDNN reads at each launch."""
         self.tensors[scalar] = GraphTensor("value", Tensor.dense((1,) * rank, "float32"), scalar)
         return scalar
+
+    def constant(self, number: float, dtype: str = "float32") -> str:
+        """A float32 or an int32 of rank 4."""
+        name = f"constant {len(self.tensors)}"
+        self.tensors[name] = GraphTensor("value", Tensor.dense((1,) * 4, dtype), number)
+        return name
 
     def virtual(self, like: Tensor, dtype: str = "float32") -> str:
         """An intermediate result, which has no memory."""

@@ -14,7 +14,7 @@ from pycudnn.device.cuda.queue import GpuQueue
 from pycudnn.engines import Answer, Choice, Choices, Plan, Refusal, Target
 from pycudnn.engines.graph.lowering import lower, unique_ids
 from pycudnn.engines.graph.operation_graph import OperationGraph
-from pycudnn.engines.plan import Binding
+from pycudnn.engines.plan import Binding, rebound
 from pycudnn.errors import CudnnError
 
 _WINOGRAD = {
@@ -162,12 +162,19 @@ class _Search:
 def _bind(
     plan: raw.BackendDescriptor, graph: OperationGraph, queue: GpuQueue, bound: Binding
 ) -> Launch:
-    given = {name: each.source for name, each in graph.tensors.items() if each.kind != "virtual"}
+    given = {name: each for name, each in graph.tensors.items() if each.kind != "virtual"}
     count, ids = len(given) + 1, unique_ids(graph)
+    bound = rebound(bound, {name: each.source for name, each in given.items()})
+    values = [
+        {"integer" if each.tensor.dtype == "int32" else "real": bound[name].constant}
+        if bound[name].kind == lib.PC_CONSTANT
+        else {}
+        for name, each in given.items()
+    ]
     arrays = (
-        ffi.new("pc_argument[]", [bound[source] for source in (*given.values(), "scratch")]),
+        ffi.new("pc_argument[]", [bound[name] for name in (*given, "scratch")]),
         ffi.new("int64_t[]", [ids[name] for name in given]),
-        ffi.new("float[]", count),
+        ffi.new("pc_value[]", values),
         ffi.new("uintptr_t[]", count * lib.PC_KEPT_PACKS),
     )
     kept = ffi.new("pc_graph_plan *", (queue.native, int(plan), count, *arrays))

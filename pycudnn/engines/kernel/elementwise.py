@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
+from pathlib import Path
 from typing import Any
 
 from pycudnn.engines import Plan, Target
@@ -37,6 +38,7 @@ def elementwise_plan(
     declarations: str = "",
     scalars: Sequence[str] = (),
     constants: Mapping[str, float] = {},
+    includes: Sequence[Path] = (),
 ) -> Plan:
     """Stores an expression in an output of the problem, with its scaling and its epilogue.
 
@@ -44,6 +46,7 @@ def elementwise_plan(
         result: C++, of the inputs' names, of `declarations`, and of the scalars as `call.name`.
         value: the dtype that is value_t there. By default it is the output's accumulator.
         output: by default the first.
+        includes: templates whose functions the expression calls.
     """
     output = output or problem.output_name
     addends, out = source.named(problem, *problem.addends), problem[output]
@@ -76,7 +79,7 @@ def elementwise_plan(
     return source.kernel_plan(
         target,
         name,
-        [FRAME / "elementwise.cu"],
+        [*includes, FRAME / "elementwise.cu"],
         operands,
         geometry,
         blocks,

@@ -46,6 +46,14 @@ DROP_BLOCK_BACKWARD = replace(
         "reference": reference.plan_drop_block_backward,
     },
 )
+KEY = Operation(
+    "dropout_key",
+    (),
+    problem.check_key,
+    {"kernel": kernel.plan_key, "reference": reference.plan_key},
+    outputs=("key",),
+    updated=("state",),
+)
 RANDOM_NORMAL = Operation(
     "random_normal",
     (),

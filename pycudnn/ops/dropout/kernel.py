@@ -19,18 +19,15 @@ from pycudnn.engines.kernel.source import (
     offset_calculator,
     output_of,
 )
+from pycudnn.engines.plan import Offset, renamed
 from pycudnn.engines.steps import Steps, in_turn
-from pycudnn.ops.dropout.problem import GAMMA, MULTIPLIERS, Blocks
+from pycudnn.ops.dropout.problem import Blocks
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor, ceil_div
 
 _UNROLL = 4
-_GENERATOR = {
-    "GAMMA": f"{GAMMA}ull",
-    "MULTIPLIER_1": f"{MULTIPLIERS[0]}ull",
-    "MULTIPLIER_2": f"{MULTIPLIERS[1]}ull",
-}
+RANDOM = Path(__file__).parent / "random.cu"
 
 
 def _positions(like: Tensor) -> Operand:
@@ -48,29 +45,40 @@ def _draw(
     **more: Any,
 ) -> Plan:
     """Plans the template of this name, whose Geometry ends with the state's stride."""
-    state, here = problem["state"], Path(__file__).parent
+    state = problem["state"]
     draw = kernel_plan(
         target,
         name,
-        [here / "random.cu", here / f"{name}.cu"],
+        [RANDOM, RANDOM.with_stem(name)],
         operands,
         [*geometry, state.strides[0]],
         blocks,
         value=accumulator(problem.output.dtype),
         positions=max(tensor.span for tensor in problem.tensors.values()),
         others=named(problem, "state"),
-        defines={**defines, **_GENERATOR},
+        defines=defines,
         **more,
     )
-    # The count advances on the device, so that each replay of a graph draws anew. Adding its
-    # position to each word of the state leaves the seed as it is.
-    advancing, inputs = (
-        Problem({}, {"state": state}, None),
-        [Operand("state", state), _positions(state)],
-    )
-    return in_turn(
-        [draw, elementwise_plan(advancing, target, "advance", inputs, "state + position")], name
-    )
+    return in_turn([draw, _advance(state, target)], name)
+
+
+def _advance(state: Tensor, target: Target) -> Plan:
+    """The count advances on the device, so that each replay of a graph draws anew. Adding its
+    position to each word of the state leaves the seed as it is.
+    """
+    advancing = Problem({}, {"state": state}, None)
+    inputs = [Operand("state", state), _positions(state)]
+    return elementwise_plan(advancing, target, "advance", inputs, "state + position")
+
+
+def plan_key(problem: Problem[Any], target: Target) -> Plan:
+    """Writes the output "key" of any problem with a state, as `check_key` describes it."""
+    state, key = problem["state"], problem["key"]
+    (seed, _), (draws, offset) = state.window([0], [1]), state.window([1], [1])
+    inputs = [Operand("seed", seed, "state"), Operand("draws", draws), _positions(key)]
+    result, alone = "position ? 0 : key_of(seed, draws)", Problem({}, {"key": key}, None)
+    draw = elementwise_plan(alone, target, "key", inputs, result, includes=[RANDOM])
+    return in_turn([renamed(draw, draws=Offset("state", offset)), _advance(state, target)], "key")
 
 
 def plan_forward(problem: Problem[None], target: Target) -> Plan:

@@ -6,7 +6,8 @@ function of those and of i alone, so no layout, engine or device changes it:
     key = mix(mix(seed) + GAMMA * (draws + 1))
     word = mix(key + GAMMA * (i + 1))
 
-`mix` is the output function of SplitMix64. With `high` and `low` as the halves of a word:
+GAMMA is the increment of SplitMix64, and `mix` its output function. With `high` and `low` as the
+halves of a word:
 
 - Dropout keeps element i if `high >= rate * 2**32`. Its scalars are the rate and the factor of
   what is kept.
@@ -24,9 +25,6 @@ from pycudnn.problems.dtypes import FLOATS
 from pycudnn.problems.options import expect_shape, float_dtype, integers
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
-
-GAMMA = 0x9E3779B97F4A7C15
-MULTIPLIERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,14 @@ def check_forward(x: Tensor, state: Tensor) -> Problem[None]:
     return Problem(
         {"x": x}, {"out": x.packed(), "mask": x.packed("bool")}, None, updated={"state": state}
     )
+
+
+def check_key(state: Tensor) -> Problem[None]:
+    """For a draw that is made again later: its key and a zero, which cuDNN's own generator takes
+    as a seed and an offset.
+    """
+    _expect_state(state)
+    return Problem({}, {"key": Tensor.dense((2,), "uint64")}, None, updated={"state": state})
 
 
 def check_backward(dy: Tensor, mask: Tensor) -> Problem[None]:

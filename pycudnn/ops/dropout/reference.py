@@ -5,26 +5,43 @@ from math import prod
 import numpy as np
 
 from pycudnn.engines.reference.arrays import Array, engine
-from pycudnn.ops.dropout.problem import GAMMA, MULTIPLIERS, Blocks
+from pycudnn.ops.dropout.problem import Blocks
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape
 
+GAMMA = np.uint64(0x9E3779B97F4A7C15)
+
 
 def mix(words: Array) -> Array:
-    for shift, multiplier in zip((30, 27), MULTIPLIERS):
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words = (words ^ (words >> np.uint64(shift))) * np.uint64(multiplier)
     words ^= words >> np.uint64(31)
     return words
 
 
+def next_key(state: Array) -> tuple[Array, Array]:
+    """A key with its zero, and the next state."""
+    state = state.astype(np.uint64)
+    state[1:] += np.uint64(1)
+    return np.append(mix(mix(state[:1]) + GAMMA * state[1:]), np.uint64(0)), state
+
+
+def halves_at(key: Array, positions: Array) -> tuple[Array, Array]:
+    """The high and the low half of each of these words of a draw."""
+    words = mix(key.flat[0] + GAMMA * (positions.astype(np.uint64) + np.uint64(1)))
+    return np.divmod(words, np.uint64(2**32))
+
+
 def _draw(state: Array, shape: Shape) -> tuple[Array, Array, Array]:
     """The high and the low half of each word, and the next state."""
-    state, gamma = state.astype(np.uint64), np.uint64(GAMMA)
-    state[1:] += np.uint64(1)
-    key = mix(mix(state[:1]) + gamma * state[1:])
-    words = mix(key + gamma * np.arange(1, prod(shape) + 1, dtype=np.uint64))
-    high, low = (half.reshape(shape) for half in np.divmod(words, np.uint64(2**32)))
+    key, state = next_key(state)
+    high, low = (half.reshape(shape) for half in halves_at(key, np.arange(prod(shape))))
     return high, low, state
+
+
+@engine
+def plan_key(problem: Problem[None], state: Array) -> tuple[Array, Array]:
+    return next_key(state)
 
 
 @engine

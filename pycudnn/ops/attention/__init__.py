@@ -1,0 +1,215 @@
+"""Scaled dot-product attention, and its gradients."""
+
+import sys
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pycudnn.ops.attention import composition, graph, reference
+from pycudnn.ops.attention import problem as checks
+from pycudnn.ops.attention.problem import FORWARD_INPUTS, LENGTHS, Diagonal, Generator
+from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.host_integers import host_integers
+from pycudnn.problems.messages import naming
+from pycudnn.problems.options import flag, scalar
+from pycudnn.runner.operands import LITERALS, literal_array
+from pycudnn.runner.operation import Operation
+from pycudnn.runner.runner import Runner
+
+Window = tuple[int | None, int | None]
+
+_MOST = sys.float_info.max
+
+
+class AttentionSaved(NamedTuple):
+    """What `attention_backward` needs. The arrays are those of the forward call, not copies.
+
+    Attributes:
+        stats, key, generator: what the engine keeps of its softmax and its dropout mask.
+    """
+
+    q: Array
+    k: Array
+    v: Array
+    mask: Array
+    bias: Array
+    q_lengths: Array
+    kv_lengths: Array
+    y: Array
+    stats: Array
+    key: Array
+    scale: float | None
+    causal: bool | Diagonal
+    window: Window | None
+    dropout: float
+    generator: Generator
+
+
+ATTENTION = Operation(
+    "attention",
+    FORWARD_INPUTS,
+    checks.check_attention,
+    {
+        "graph": graph.plan,
+        "reference": reference.plan_forward,
+        "composition": composition.plan_forward,
+    },
+    scalars=("scale",),
+    optional=frozenset({"mask", "bias", *LENGTHS, "state"}),
+    own_dtype=frozenset({"mask", *LENGTHS, "saved.stats", "saved.key", "state"}),
+    layer=checks.layer,
+)
+TRAINING = replace(
+    ATTENTION,
+    name="attention_training",
+    check=checks.check_training,
+    outputs=("out", "saved.stats", "saved.key"),
+    updated=("state",),
+)
+BACKWARD = Operation(
+    "attention_backward",
+    ("dy", *(f"saved.{name}" for name in AttentionSaved._fields[:10])),
+    checks.check_backward,
+    {
+        "graph": graph.plan,
+        "reference": reference.plan_backward,
+        "composition": composition.plan_backward,
+    },
+    outputs=("out[0]", "out[1]", "out[2]", "out[3]"),
+    scalars=("scale",),
+    optional=frozenset(f"saved.{name}" for name in ("mask", "bias", *LENGTHS, "key")),
+    own_dtype=frozenset(f"saved.{name}" for name in ("mask", *LENGTHS, "stats", "key")),
+    layer=checks.layer,
+)
+
+
+def _unlisted(method: str, mask: Array, *lengths: Array) -> list[Array]:
+    """The runner would read a list as floats."""
+    if type(mask) in LITERALS:
+        with naming(f"{method}: mask"):
+            mask = literal_array(mask, None, False)
+    return [
+        mask,
+        *(
+            host_integers(f"{method}: {name}", each).astype(np.int64)
+            if type(each) in (*LITERALS, range)
+            else each
+            for name, each in zip(LENGTHS, lengths)
+        ),
+    ]
+
+
+def _scale(method: str, scale: float | None) -> tuple[float, ...]:
+    return () if scale is None else (scalar(method, "scale", scale, -_MOST),)
+
+
+class AttentionOperations(Operations):
+    _runner: Runner
+
+    def attention(
+        self,
+        q: Array,
+        k: Array,
+        v: Array,
+        *,
+        scale: float | None = None,
+        causal: bool | Diagonal = False,
+        window: Window | None = None,
+        mask: Array = None,
+        bias: Array = None,
+        q_lengths: Array = None,
+        kv_lengths: Array = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """Gives `softmax(scale * q @ k.T + bias) @ v` for each head, over the keys that are seen.
+
+        A query that sees no key gives zeros, and so does one past its length.
+
+        Args:
+            q, k, v: (B, Hq, Sq, D), (B, Hk, Sk, D) and (B, Hk, Sk, Dv), where Hk divides Hq.
+            scale: by default 1 / sqrt(D).
+            causal: "top_left" lets query i see the keys up to i. "bottom_right" lets each sample's
+                last query see its last key. True is "top_left", and needs Sq to equal Sk.
+            window: (before, after), how many keys a query sees on each side of that diagonal,
+                which by default is the top left one. None is no limit.
+            mask, bias: they broadcast to (B, Hq, Sq, Sk). The mask is bool, and True attends.
+            q_lengths, kv_lengths: integers (B,), which are read at launch. Those on the device are
+                clamped to the arrays. What lies past a length must be finite.
+
+        Returns:
+            y (B, Hq, Sq, Dv), whose axes lie in the order of q's.
+
+        >>> q = k = np.zeros((1, 1, 3, 8))
+        >>> dnn.attention(q, k, np.reshape([1.0, 3.0, 8.0], (1, 1, 3, 1)), causal=True).ravel()
+        array([1., 2., 4.])
+        """
+        if mask is not None or q_lengths is not None or kv_lengths is not None:
+            mask, q_lengths, kv_lengths = _unlisted("attention", mask, q_lengths, kv_lengths)
+        operands = q, k, v, mask, bias, q_lengths, kv_lengths, out
+        if scale is None:
+            return self._run(ATTENTION, operands, (causal, window, True), alpha, beta)
+        own = _scale("attention", scale)
+        return self._run(ATTENTION, operands, (causal, window, False), alpha, beta, own)
+
+    def attention_training(
+        self,
+        q: Array,
+        k: Array,
+        v: Array,
+        *,
+        scale: float | None = None,
+        causal: bool | Diagonal = False,
+        window: Window | None = None,
+        mask: Array = None,
+        bias: Array = None,
+        q_lengths: Array = None,
+        kv_lengths: Array = None,
+        dropout: float = 0.0,
+        state: Array = None,
+        out: Array = None,
+    ) -> tuple[Array, AttentionSaved]:
+        """`attention`, which also returns what `attention_backward` needs.
+
+        The operands and y must keep their values until the backward pass.
+
+        Args:
+            dropout: the rate at which weights are dropped, after the softmax.
+            state: from `dropout_state`, where there is dropout. It advances in place. cuDNN draws
+                masks of its own, so the mask depends on the plan too.
+        """
+        name, runner = TRAINING.name, self._runner
+        mask, *lengths = _unlisted(name, mask, q_lengths, kv_lengths)
+        dropout, own = scalar(name, "dropout", dropout, 0.0, 1.0), _scale(name, scale)
+        inputs, options = (q, k, v, mask, bias, *lengths), (causal, window, scale is None, dropout)
+        operands = *inputs, out, None, None, state if dropout else None
+        with runner.lock:  # No other thread may run between this call and its `last_plan`.
+            y, stats, key = self._run(TRAINING, operands, options, 1.0, 0.0, own)
+            plan = runner.last_plan
+        assert plan
+        generator = graph.generator_of(plan.engine, plan.algorithm)
+        fields: Any = *inputs, y, stats, key, scale, causal, window, dropout, generator
+        return y, AttentionSaved._make(fields)
+
+    def attention_backward(
+        self,
+        dy: Array,
+        saved: AttentionSaved,
+        *,
+        bias: bool = False,
+        out: tuple[Array, ...] | None = None,
+    ) -> tuple[Array, ...]:
+        """dq, dk and dv, and with `bias=True` also dbias. It leaves `saved` as it is."""
+        name = BACKWARD.name
+        if not isinstance(saved, AttentionSaved):
+            kind = type(saved).__name__
+            raise TypeError(f"{name}: saved is of type {kind}, but must be from attention_training")
+        with naming(name):
+            count = 4 if flag("bias", bias) else 3
+        dropout = scalar(name, "saved.dropout", saved.dropout, 0.0, 1.0)
+        options = saved.causal, saved.window, saved.scale is None, dropout, saved.generator, bias
+        operands = dy, *saved[:10], *(*several(name, out, count), None)[:4]
+        results = self._run(BACKWARD, operands, options, 1.0, 0.0, _scale(name, saved.scale))
+        return tuple(results[:count])

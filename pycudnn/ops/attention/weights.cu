@@ -1,0 +1,47 @@
+// A block's attention weights, for reduction.cu: the softmax of its products, scaled, biased and
+// masked. As separate operations these would each pass over the block, which is most of the time.
+//
+// Defined by kernel.py: SEEN and SCORE, expressions of the inputs; and STATS.
+
+template <class T> int clamped(T length, double most)
+{
+    return length < 1 ? 0 : uint64(length) < uint64(most) ? int(length) : int(most);
+}
+
+inline value_t score_of(const Inputs &inputs, int lane, const Call &call)
+{
+    NAME_INPUTS
+    return SEEN ? SCORE : value_t(-INFINITY);
+}
+
+struct State {
+    value_t peak, sum;
+
+    // Starting from the lowest finite number, -inf needs no case of its own.
+    static State empty()
+    {
+        return {value_t(sizeof(value_t) == 4 ? -0x1.fffffep127 : -0x1.fffffffffffffp1023), 0};
+    }
+    void merge(State other)
+    {
+        value_t rise = other.peak - peak, ratio = exp(-fabs(rise));
+        sum = rise > 0 ? sum * ratio + other.sum : other.sum * ratio + sum;
+        peak = fmax(peak, other.peak);
+    }
+    void absorb(const Inputs &inputs, int lane, const Call &call)
+    {
+        merge({score_of(inputs, lane, call), 1});
+    }
+    // From here on `sum` is its reciprocal, or 0 for a query that sees no key.
+    void settle(int64, const Call &) { sum = peak == INFINITY ? NAN : sum == 0 ? 0 : 1 / sum; }
+    template <class Results> void emit(Results &results, const Call &) const
+    {
+#if STATS
+        results.stats = sum == 0 ? value_t(-INFINITY) : peak - log(sum);
+#endif
+    }
+    value_t apply(const Inputs &inputs, int lane, const Call &call) const
+    {
+        return exp(score_of(inputs, lane, call) - peak) * sum;
+    }
+};
