@@ -6,11 +6,12 @@ from support import FLOATS, REFERENCE, VIEWS, assert_equal, finite_difference, n
 from pycudnn import ActivationDescriptor, Cudnn, NotSupportedError
 from pycudnn.ops.activation.problem import MODES
 
-CLASSIC = ["sigmoid", "relu", "tanh", "clipped_relu", "elu", "swish"]
+CLASSIC = ["sigmoid", "relu", "tanh", "clipped_relu", "elu", "swish", "silu"]
 COEF = {
     "clipped_relu": 1.5,
     "elu": 0.5,
     "swish": 1.5,
+    "silu": 0.5,
     "leaky_relu": 0.25,
     "softplus": 2,
     "hard_sigmoid": 0.25,
@@ -24,6 +25,23 @@ def test_gradients_by_finite_differences(cpu, mode):
     dx = cpu.activation_backward(x, cpu.activation(x, mode, coef=coef), dy, mode, coef=coef)
     expected = finite_difference(lambda value: cpu.activation(value, mode, coef=coef), x, dy)
     np.testing.assert_allclose(dx, expected, atol=1e-8)
+
+
+def test_tanh_gelu_mish_and_silu_follow_their_definitions(dnn):
+    x = np.linspace(-40, 40, 801)
+    for mode, expected in {
+        "gelu_tanh": x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
+        "mish": x * np.tanh(np.log1p(np.exp(x))),
+        "silu": x / (1 + np.exp(-x)),
+    }.items():
+        np.testing.assert_allclose(dnn.activation(x, mode), expected, 1e-14, 1e-15)
+
+
+@pytest.mark.parametrize("mode", ["gelu_tanh", "mish"])
+def test_slopes_stay_finite_far_from_zero(dnn, mode):
+    x = np.float32([-1e30, -200, 200, 1e30])
+    dx = dnn.activation_backward(x, x, np.ones_like(x), mode)
+    np.testing.assert_allclose(dx, [0, 0, 1, 1], atol=1e-6)
 
 
 def both_passes(dnn, mode, shape, dtype, **how):
@@ -114,5 +132,6 @@ def test_bad_input_writes_nothing(dnn, x, mode, coef, error, message):
 
 def test_the_descriptor_is_a_checked_value():
     assert ActivationDescriptor("elu") == ActivationDescriptor("elu", coef=1)
+    assert ActivationDescriptor("silu", coef=2) == ActivationDescriptor("swish", coef=2)
     with pytest.raises(ValueError, match="no coefficient"):
         ActivationDescriptor("tanh", coef=2)

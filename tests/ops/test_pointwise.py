@@ -52,7 +52,7 @@ def test_the_type_names_every_operation():
     assert set(get_args(PointwiseOp)) == {*SIGNATURES, *ALIASES}
 
 
-@pytest.mark.parametrize("op", sorted(set(SIGNATURES) - {"erf", "trunc_divide"}))
+@pytest.mark.parametrize("op", sorted(set(SIGNATURES) - {"erf", "rsqrt", "trunc_divide"}))
 def test_the_reference_is_numpy(cpu, op):
     for dtype in {"float64", "int16", "uint8", "bool"} & set(SIGNATURES[op].dtypes):
         values = SPECIAL if dtype == "float64" else [0, 1, 2, 7, 100] + [-1, -9] * (op != "pow")
@@ -60,6 +60,11 @@ def test_the_reference_is_numpy(cpu, op):
         with np.errstate(all="ignore"):
             expected = getattr(np, {"pow": "power"}.get(op, op))(*operands)
         np.testing.assert_array_equal(cpu.pointwise(op, *operands), expected, dtype)
+
+
+def test_rsqrt(dnn):
+    x = np.array([0.25, 16, 0.0, -0.0, np.inf, -1])
+    assert_within(dnn.pointwise("rsqrt", x), np.array([2, 0.25, np.inf, -np.inf, 0, np.nan]))
 
 
 @pytest.mark.parametrize("op", SMOOTH)

@@ -19,6 +19,7 @@ _ACTIVATIONS = {
     "tanh": ("TANH", None),
     "elu": ("ELU", "elu_alpha"),
     "gelu": ("GELU", None),
+    "gelu_tanh": ("GELU_APPROX_TANH", None),
     "softplus": ("SOFTPLUS", "softplus_beta"),
     "swish": ("SWISH", "swish_beta"),
 }

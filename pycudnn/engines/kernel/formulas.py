@@ -9,6 +9,8 @@ ACTIVATIONS: dict[str, tuple[str, str]] = {
     "swish": ("x * sigmoid(coef * x)", "sigmoid(coef * x) * (1 + coef * x * sigmoid(-coef * x))"),
     "leaky_relu": ("x > 0 ? x : coef * x", "x > 0 ? 1 : coef"),
     "gelu": ("x * normal_cdf(x)", "normal_cdf(x) + x * normal_pdf(x)"),
+    "gelu_tanh": ("x * sigmoid(gelu_logit(x))", "gelu_tanh_slope(x)"),
+    "mish": ("x * tanh_of_softplus(x)", "mish_slope(x)"),
     "softplus": ("softplus(coef * x) / coef", "sigmoid(coef * x)"),
     "hard_sigmoid": (
         "clip(coef * x + value_t(0.5), value_t(0), value_t(1))",

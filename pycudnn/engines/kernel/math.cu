@@ -21,6 +21,31 @@ template <class T> T normal_cdf(T x) { return T(0.5) * erfc(x * T(-0.70710678118
 template <class T> T normal_pdf(T x) { return T(0.39894228040143268) * exp(T(-0.5) * x * x); }
 template <class T> T softplus(T x) { return maximum(x, T(0)) + log1p(exp(-fabs(x))); }
 
+// The tanh form of GELU has the factor (1 + tanh(u)) / 2. As sigmoid(2u) it does not cancel.
+template <class T> T gelu_logit(T x) { return T(1.5957691216057308) * x * (1 + T(0.044715) * x * x); }
+
+// Past 30 the slopes of tanh GELU and of mish are constant, and their terms would overflow.
+template <class T> T gelu_tanh_slope(T x)
+{
+    x = clip(x, T(-30), T(30));
+    T logit = gelu_logit(x), rise = T(1.5957691216057308) * (1 + T(3 * 0.044715) * x * x);
+    return sigmoid(logit) * (1 + x * rise * sigmoid(-logit));
+}
+
+// tanh(log(1 + e)) is n / (n + 2), where n = e * (e + 2). That takes one exponential.
+template <class T> T tanh_of_softplus(T x)
+{
+    T e = exp(minimum(x, T(30))), n = e * (e + 2);
+    return n / (n + 2);
+}
+
+template <class T> T mish_slope(T x)
+{
+    x = minimum(x, T(30));
+    T e = exp(x), n = e * (e + 2), share = 1 / (n + 2);
+    return (n + 4 * x * (e * (e + 1) * share)) * share;
+}
+
 // Integer division by zero gives 0, and the lowest number divided by -1 wraps.
 template <class T> T truncated_remainder(T a, T b)
 {

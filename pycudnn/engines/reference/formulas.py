@@ -8,6 +8,9 @@ import numpy as np
 
 Formula = Callable[..., Any]
 
+_FLAT_FROM = 30
+"""From here on the slopes of tanh GELU and of mish are constant, and their terms could overflow."""
+
 erf: Formula = np.vectorize(math.erf, otypes=[float])
 _erfc: Formula = np.vectorize(math.erfc, otypes=[float])
 
@@ -23,6 +26,23 @@ def _sigmoid(x: Any) -> Any:
 
 def _normal_cdf(x: Any) -> Any:
     return _erfc(-x / math.sqrt(2)) / 2
+
+
+def _gelu_logit(x: Any) -> Any:
+    """The tanh form of GELU has the factor (1 + tanh(u)) / 2, which is the sigmoid of this, 2u."""
+    return math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)
+
+
+def _gelu_tanh_slope(x: Any) -> Any:
+    x = np.clip(x, -_FLAT_FROM, _FLAT_FROM)
+    logit, rise = _gelu_logit(x), math.sqrt(8 / math.pi) * (1 + 3 * 0.044715 * x * x)
+    return _sigmoid(logit) * (1 + x * rise * _sigmoid(-logit))
+
+
+def _mish_slope(x: Any) -> Any:
+    x = np.minimum(x, _FLAT_FROM)
+    softplus = np.logaddexp(0, x)
+    return np.tanh(softplus) + x * _sigmoid(x) / np.cosh(softplus) ** 2
 
 
 ACTIVATIONS: dict[str, tuple[Formula, Formula]] = {
@@ -43,6 +63,8 @@ ACTIVATIONS: dict[str, tuple[Formula, Formula]] = {
         lambda x, c: x * _normal_cdf(x),
         lambda x, y, c: _normal_cdf(x) + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
     ),
+    "gelu_tanh": (lambda x, c: x * _sigmoid(_gelu_logit(x)), lambda x, y, c: _gelu_tanh_slope(x)),
+    "mish": (lambda x, c: x * np.tanh(np.logaddexp(0, x)), lambda x, y, c: _mish_slope(x)),
     "softplus": (lambda x, c: np.logaddexp(0, c * x) / c, lambda x, y, c: _sigmoid(c * x)),
     "hard_sigmoid": (
         lambda x, c: np.clip(c * x + 0.5, 0, 1),

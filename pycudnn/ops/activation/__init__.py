@@ -37,7 +37,8 @@ class ActivationOperations(Operations):
         """Applies an activation function. `out` may be x itself.
 
         `coef` is the ceiling of clipped_relu (6), the scale of elu (1), the slope of leaky_relu
-        (0.01) and of hard_sigmoid (1/6), and the sharpness of swish and softplus (1).
+        (0.01) and of hard_sigmoid (1/6), and the sharpness of swish and softplus (1). "silu" is
+        another name for swish. "gelu" is the exact function, and "gelu_tanh" its approximation.
 
         >>> dnn.activation([-2.0, 3.0], "leaky_relu", coef=0.5)
         array([-1.,  3.])

@@ -21,8 +21,14 @@ ActivationMode = Literal[
     "softplus",
     "hard_sigmoid",
     "hard_swish",
+    "gelu_tanh",
+    "mish",
+    "silu",
 ]
 MODES: tuple[ActivationMode, ...] = get_args(ActivationMode)
+
+_ALIASES = {"silu": "swish"}
+"""Other names for a function. Descriptors and problems hold its own, so engines never see these."""
 
 FLAT_IN_PART = ("relu", "clipped_relu", "leaky_relu", "hard_sigmoid", "hard_swish")
 """Where the slope of one of these is 0, its gradient is 0 even for a dy that is not finite."""
@@ -31,6 +37,7 @@ _DEFAULT_COEF = {
     "clipped_relu": 6.0,
     "elu": 1.0,
     "swish": 1.0,
+    "silu": 1.0,
     "leaky_relu": 0.01,
     "softplus": 1.0,
     "hard_sigmoid": 1 / 6,
@@ -47,8 +54,12 @@ class ActivationDescriptor(Pickled):
 
     def __init__(self, mode: ActivationMode, *, coef: float | None = None) -> None:
         (value,) = coef_scalars("ActivationDescriptor", mode, coef)
-        vars(self).update(mode=choice("mode", mode, MODES))
+        vars(self).update(mode=_own_name(choice("mode", mode, MODES)))
         vars(self).update(coef=value if mode in _DEFAULT_COEF else None)
+
+
+def _own_name(mode: str) -> str:
+    return _ALIASES.get(mode, mode)
 
 
 def coef_scalars(method: str, mode: object, coef: object) -> tuple[float]:
@@ -71,7 +82,7 @@ def fused(method: str, activation: object) -> tuple[str, float]:
     if isinstance(activation, ActivationDescriptor):
         return activation.mode, activation.coef or 0.0
     (coef,) = coef_scalars(method, activation, None)
-    return str(activation), coef
+    return _own_name(str(activation)), coef
 
 
 @dataclass(frozen=True)
@@ -81,11 +92,11 @@ class Activation:
 
 def check_forward(x: Tensor, mode: str) -> Problem[Activation]:
     float_dtype(x=x)
-    return Problem({"x": x}, {"out": x.packed()}, Activation(mode))
+    return Problem({"x": x}, {"out": x.packed()}, Activation(_own_name(mode)))
 
 
 def check_backward(x: Tensor, y: Tensor, dy: Tensor, mode: str) -> Problem[Activation]:
     float_dtype(x=x, y=y, dy=dy)
     expect_shape("y", y, x.shape, "like x")
     expect_shape("dy", dy, x.shape, "like x")
-    return Problem({"x": x, "y": y, "dy": dy}, {"out": x.packed()}, Activation(mode))
+    return Problem({"x": x, "y": y, "dy": dy}, {"out": x.packed()}, Activation(_own_name(mode)))

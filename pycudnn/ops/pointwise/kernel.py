@@ -61,6 +61,7 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "reciprocal": ("reciprocal(a)", "-1 / a / a"),
     "square": ("a * a", "2 * a"),
     "sqrt": ("sqrt(a)", "1 / (2 * sqrt(a))"),
+    "rsqrt": ("rsqrt(a)", "value_t(-0.5) * rsqrt(a) / a"),
     "exp": ("exp(a)", "exp(a)"),
     "expm1": ("expm1(a)", "exp(a)"),
     "log": ("log(a)", "1 / a"),

@@ -21,7 +21,7 @@ PointwiseOp = Literal[
     "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift",
     "floor", "ceil", "trunc", "round", "sign", "abs", "negative", "reciprocal", "square",
     "conjugate", "conj",
-    "sqrt", "exp", "expm1", "log", "log1p", "erf", "sin", "cos", "tan",
+    "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "erf", "sin", "cos", "tan",
     "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh",
     "power", "remainder", "absolute", "rint",
     "asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh",
@@ -59,7 +59,8 @@ SIGNATURES = {
         "floor ceil trunc round sign": Signature(1, _NUMBERS, "same"),
         "abs": Signature(1, _ALL, "smooth"),
         "negative reciprocal square conjugate": Signature(1, _NUMBERS, "smooth"),
-        "sqrt exp expm1 log log1p erf sin cos tan sinh cosh tanh": Signature(1, FLOATS, "smooth"),
+        "sqrt rsqrt exp expm1 log log1p erf": Signature(1, FLOATS, "smooth"),
+        "sin cos tan sinh cosh tanh": Signature(1, FLOATS, "smooth"),
         "arcsin arccos arctan arcsinh arccosh arctanh": Signature(1, FLOATS, "smooth"),
     }.items()
     for name in names.split()

@@ -72,6 +72,7 @@ _ROWS: dict[str, tuple[Formula, ...]] = {
     ),
     "square": (np.square, lambda a: 2 * a),
     "sqrt": (np.sqrt, lambda a: 0.5 / np.sqrt(a)),
+    "rsqrt": (lambda a: 1 / np.sqrt(a), lambda a: -0.5 / np.sqrt(a) / a),
     "exp": (np.exp, np.exp),
     "expm1": (np.expm1, np.exp),
     "log": (np.log, lambda a: 1 / a),
