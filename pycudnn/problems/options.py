@@ -212,6 +212,12 @@ def expect_activatable(activation: tuple[str, float] | None, dtype: str) -> None
         )
 
 
+def expect_broadcast(name: str, tensor: Tensor, result: Shape) -> None:
+    sizes = zip(reversed(tensor.shape), reversed(result))
+    if tensor.rank > len(result) or any(own not in (1, size) for own, size in sizes):
+        raise ValueError(f"{name} is {tensor.shape}, but must broadcast to the result, {result}")
+
+
 def expect_shape(name: str, tensor: Tensor, shape: Shape, reason: str) -> None:
     if tensor.shape != shape:
         raise ValueError(f"{name} is {tensor.shape}, but must be {shape}, {reason}")

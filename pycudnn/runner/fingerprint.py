@@ -23,10 +23,11 @@ def _group(operands: Operands) -> str:
 
 
 def fingerprint(op: Operation, problem: Problem[Any], settings: Settings) -> str:
+    addends = {n: t for n, t in problem.addends.items() if t or n not in op.later_addends}
     text = (
         f"({op.name!r}, Problem(inputs={_group(problem.inputs)}, "
         f"outputs={_group(problem.outputs)}, params={op.spell(problem.params)}, "
-        f"addends={_group(problem.addends)}, updated={_group(problem.updated)}, "
+        f"addends={_group(addends)}, updated={_group(problem.updated)}, "
         f"scaling={problem.scaling!r}, activation={problem.activation}, "
         f"result_shapes={problem.result_shapes}, empty_value={problem.empty_value}), "
         f"Settings(tf32={settings.tf32!r}, deterministic={settings.deterministic}, autotune=False, "

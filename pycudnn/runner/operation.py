@@ -40,6 +40,8 @@ class Operation:
         worth_timing: whether one of those has a chance on a problem.
         spell: how the problem's params are written in its fingerprint. A tuned operation must
             keep that text as it is, since users' tuning results are stored under it.
+        later_addends: those that it gained after users had stored tuning results. A fingerprint
+            lists one only where the call has it.
         transfer_to: for the calls that move buffers about, the side of a new result. These leave
             `last_plan` alone, and run whatever engine the handle is held to.
     """
@@ -65,6 +67,7 @@ class Operation:
     layer: Callable[[Problem[Any]], Hashable] | None = None
     worth_timing: Callable[[Problem[Any], str], bool] = lambda problem, engine: True
     spell: Callable[[Any], str] = repr
+    later_addends: frozenset[str] = field(default_factory=frozenset)
     transfer_to: Literal["host", "device"] | None = None
 
     def running(self, problem: Problem[Any]) -> "Operation":

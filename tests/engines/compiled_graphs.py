@@ -11,7 +11,18 @@ X, W = (Tensor.laid_out(s, "float16", "channels_last") for s in ((8, 64, 28, 28)
 
 
 @pytest.mark.parametrize(
-    "mode", ["clipped_relu", "leaky_relu", "sigmoid", "tanh", "elu", "gelu", "softplus", "swish"]
+    "mode",
+    [
+        "clipped_relu",
+        "leaky_relu",
+        "sigmoid",
+        "tanh",
+        "elu",
+        "gelu",
+        "gelu_tanh",
+        "softplus",
+        "swish",
+    ],
 )
 def test_each_activation_is_fused(mode):
     tensors, options = (
@@ -57,8 +68,8 @@ def test_each_norm_and_its_gradient(kind):
         assert (info.copies, kernels) == ((), [])
 
 
-@pytest.mark.parametrize("activation", [None, ("gelu", 0.0)])
+@pytest.mark.parametrize("activation", [None, ("gelu", 0.0), ("gelu_tanh", 0.0)])
 def test_a_product_with_a_bias_is_one_graph(activation):
     a, b, bias = (Tensor.dense(shape, "float16") for shape in ((4, 128, 64), (64, 32), (32,)))
-    info, kernels = plan(matmul.MATMUL, (a, b, bias, None), (activation,), engine="graph")
+    info, kernels = plan(matmul.MATMUL, (a, b, bias, None, None), (activation,), engine="graph")
     assert (info.fused, kernels) == (True, [])

@@ -152,7 +152,7 @@ def test_the_kernels_of_dense_layers_compile(dtype, architecture):
         (norm.LAYER_BACKWARD, (rows, rows, row, per_row, per_row, *new), ("layer", -1)),
         (lrn.LRN_BACKWARD, (x, x, x, None), (5,)),
         (dropout.DROPOUT, (x, None, None, Tensor.dense((2,), "uint64")), ()),
-        (matmul.MATMUL, (rows, rows, None, None), (None,)),
+        (matmul.MATMUL, (rows, rows, None, None, None), (None,)),
     ]:
         info, kernels = plan(op, tensors, options, architecture=architecture, engine="kernel")
         assert info.copies == ()

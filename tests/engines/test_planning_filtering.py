@@ -41,7 +41,7 @@ def test_complex_kernels_compile(dtype):
     z = Tensor.dense((6, 6), dtype)
     calls = [
         (copy.COPY, (Tensor.dense((6, 6), "int16"), None), (dtype, None)),
-        (matmul.MATMUL, (z, z, z, None), (None,)),
+        (matmul.MATMUL, (z, z, z, z, None), (None,)),
         (reduction.REDUCE, (z, None), ("mean", 0, False, None)),
         (remap.PAD, (z, None), (1, "constant", "complex")),
         (remap.PAD_BACKWARD, (z, None), (1, "symmetric")),

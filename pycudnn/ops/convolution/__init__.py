@@ -130,7 +130,7 @@ class ConvolutionOperations(Operations):
             boundary: what the padding holds: "zeros", or "edge", "reflect", "symmetric" or
                 "wrap", as in `numpy.pad`.
             algorithm: runs the classic engine with this algorithm, such as "implicit_gemm".
-            residual: of the result's shape. It may be `out` itself.
+            residual: it broadcasts to the result, and may be `out` itself.
 
         Returns:
             (N, K, *spatial), in the layout of x.

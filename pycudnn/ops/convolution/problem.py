@@ -264,8 +264,10 @@ def check_forward(
     expect_activatable(activation, _widening_dtype(x, w=w, bias=bias, residual=residual))
     shapes = _Shapes(x.shape, w.shape, given[:6] + given[7:])
     geometry, y_shape = shapes.forward("forward")
-    if residual:
-        expect_shape("residual", residual, y_shape, "like the result")
+    if residual and residual.shape != y_shape:
+        options.expect_broadcast("residual", residual, y_shape)
+        # The fused kernels read a residual of the result's size, so engines see it at that size.
+        residual = residual.broadcast(y_shape)
     addends = {
         "bias": shapes.bias(bias, shapes.w[0]),
         "residual": residual and shapes.lift(residual),

@@ -1,5 +1,7 @@
 """Matrix products."""
 
+from typing import Any
+
 from pycudnn.engines import Plan
 from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
 from pycudnn.ops.base import Array, Operations
@@ -7,7 +9,10 @@ from pycudnn.ops.complex_steps import if_complex
 from pycudnn.ops.matmul import classic, graph, kernel, reference
 from pycudnn.ops.matmul.composition import complex_product
 from pycudnn.ops.matmul.problem import check_matmul
+from pycudnn.problems.dtypes import dtype_option
+from pycudnn.problems.messages import naming
 from pycudnn.problems.problem import Problem
+from pycudnn.runner.operands import LITERALS, literal_array
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.trial import Probe, on_trial
 
@@ -16,7 +21,7 @@ def _probe(problem: Problem[None], plan: Plan) -> Probe | None:
     """Where cuBLASLt 13.1 splits a long sum 129 ways, it can leave out the last 64 terms. cuDNN
     calls it too. A plan with the workspace for such parts is tried on its last term.
 
-    cuBLASLt does not say what its ReLU makes of NaN, so each kernel that has one is tried too.
+    cuBLASLt does not say what its activations make of NaN, so each kernel with one is tried too.
     """
     *others, k = problem["a"].shape
     if k >= 4096 and plan.workspace >= 8 * problem.output.size:
@@ -27,7 +32,7 @@ def _probe(problem: Problem[None], plan: Plan) -> Probe | None:
 
 MATMUL = Operation(
     "matmul",
-    ("a", "b", "bias"),
+    ("a", "b", "bias", "residual"),
     check_matmul,
     {
         # cuBLASLt plans a new shape in a millisecond or so, where cuDNN may compile for it.
@@ -39,9 +44,19 @@ MATMUL = Operation(
     takes_complex=True,
     recipe=if_complex(complex_product),
     scalars=("coef",),
-    optional=frozenset({"bias"}),
+    optional=frozenset({"bias", "residual"}),
+    aliases=frozenset({"residual"}),
+    later_addends=frozenset({"residual"}),
     tuned=("graph", "classic", "kernel"),
 )
+
+
+def _in_dtype(name: str, addend: Array, dtype: str) -> Array:
+    """A list takes the dtype of the result, where the runner would give it that of the factors."""
+    if type(addend) not in LITERALS:
+        return addend
+    with naming(f"matmul: {name}"):
+        return literal_array(addend, dtype, True)
 
 
 class MatmulOperations(Operations):
@@ -51,16 +66,30 @@ class MatmulOperations(Operations):
         b: Array,
         bias: Array = None,
         *,
+        residual: Array = None,
         activation: ActivationMode | ActivationDescriptor | None = None,
+        dtype: Any = None,
         out: Array = None,
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Array:
-        """Gives `activation(alpha * (a @ b) + bias + beta * out)`.
+        """Gives `activation(alpha * (a @ b) + bias + residual + beta * out)`.
 
-        Batches broadcast and vectors gain an axis as in `numpy.matmul`, and the bias broadcasts to
-        the result. A transposed view, such as `w.T`, is used where it is. Complex arrays are
-        not conjugated, and take no activation.
+        Batches broadcast and vectors gain an axis as in `numpy.matmul`. A transposed view, such as
+        `w.T`, is used where it is. Complex arrays are not conjugated, and take no activation.
+
+        Args:
+            bias, residual: they broadcast to the result. The residual may be `out` itself.
+            dtype: the float type of the result, the bias and the residual, if not that of a and b.
+                Half types are summed in float32, or for a float64 result in that.
+
+        >>> dnn.matmul(np.float16([[256, 1]]), np.float16([[256], [1]]), dtype="float32")
+        array([[65537.]], dtype=float32)
         """
         last = None if activation is None else fused("matmul", activation)
-        return self._run(MATMUL, (a, b, bias, out), (last,), alpha, beta, last and last[1:])
+        options: tuple[object, ...] = (last,)
+        if dtype is not None:
+            options = last, (dtype := dtype_option(dtype))
+            bias, residual = _in_dtype("bias", bias, dtype), _in_dtype("residual", residual, dtype)
+        operands = a, b, bias, residual, out
+        return self._run(MATMUL, operands, options, alpha, beta, last and last[1:])

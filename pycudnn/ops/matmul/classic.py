@@ -1,6 +1,7 @@
-"""cublasLtMatmul, which gives `relu(alpha * a @ b + beta * out + bias)` with nothing to compile.
+"""cublasLtMatmul: `activation(alpha * a @ b + beta * c + bias)`, with nothing to compile.
 
-cuDNN has no classic product, and its graph one cannot do without TF32.
+c is the residual if there is one, and otherwise the old result. cuDNN has no classic product, and
+its graph one cannot do without TF32.
 """
 
 from dataclasses import replace
@@ -18,9 +19,16 @@ from pycudnn.engines.kernel import copy as kernel_copy
 from pycudnn.engines.plan import renamed
 from pycudnn.engines.steps import in_turn
 from pycudnn.errors import CudaError, OutOfMemoryError
-from pycudnn.ops.matmul.stacks import as_stacks, product_alone, stack_request, suits_an_epilogue
+from pycudnn.ops.matmul.stacks import (
+    as_stacks,
+    dtype_request,
+    product_alone,
+    stack_request,
+    suits_an_epilogue,
+    with_residual,
+)
 from pycudnn.problems.copy import copy_problem
-from pycudnn.problems.dtypes import DTYPES, accumulator
+from pycudnn.problems.dtypes import DTYPES, HALVES, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor
 
@@ -30,6 +38,7 @@ _PREFIXES = {
     "MatmulPreference": "MATMUL_PREF",
 }
 _WIDE_ATTRIBUTES = ("strided_batch_offset", "max_workspace_bytes", "bias_pointer")
+_ACTIVATIONS = {"relu": "RELU", "gelu_tanh": "GELU"}
 _MAX_WORKSPACE = 2**25
 _MAX_CANDIDATES = 6
 
@@ -72,8 +81,9 @@ def _alignment(stack: Tensor) -> int:
 
 
 def _epilogue(problem: Problem[None]) -> dict[str, int]:
-    """The attributes that have cuBLASLt add the problem's bias, and then apply its ReLU."""
-    parts = ["RELU"] * bool(problem.activation) + ["BIAS"] * ("bias" in problem.tensors)
+    """The attributes that have cuBLASLt add the problem's bias, and then activate the sum."""
+    parts = [_ACTIVATIONS[problem.activation[0]]] if problem.activation else []
+    parts += ["BIAS"] * ("bias" in problem.tensors)
     attributes = (
         {"epilogue": getattr(lib, "_".join(["CUBLASLT_EPILOGUE", *parts]))} if parts else {}
     )
@@ -94,18 +104,24 @@ def _configuration(algorithm: object) -> tuple[int, ...]:
     return *map(read, names), min(read("SPLITK_NUM"), 2)
 
 
-def _algorithms(problem: Problem[None], target: Target) -> Choices:
-    """cuBLASLt's ways to compute all of the problem, whose activation is at most a ReLU."""
+def _algorithms(problem: Problem[None], target: Target) -> Answer:
+    """cuBLASLt's ways to compute all of the problem, whose activation must be one of its own."""
+    operands = with_residual(problem) if "residual" in problem.tensors else as_stacks(problem)
+    if operands is None:
+        return Refusal("the residual does not lie by rows as the result does")
     # The transpose of the result is b.T @ a.T, so the operands change places.
-    (second_name, second), (first_name, first), (_, c) = as_stacks(problem)
+    (second_name, second), (first_name, first), (_, d) = operands[:3]
+    c_name, c = operands[-1]
     scale = accumulator(first.dtype)
     compute = lib.CUBLAS_COMPUTE_64F if scale == "float64" else lib.CUBLAS_COMPUTE_32F
     if first.dtype == "float32" and target.settings.tf32:
         compute = lib.CUBLAS_COMPUTE_32F_FAST_TF32
     turned = {"transa": _by_columns(first), "transb": _by_columns(second)}
     product = _made("MatmulDesc", compute, _data_type(scale), **turned, **_epilogue(problem))
-    stacks = first, second, c, c
-    layouts = [_layout(stack, c.shape[0]) for stack in stacks]
+    stacks = first, second, c, d
+    # Where c and the result are the same memory, cuBLASLt asks for the same descriptor too.
+    distinct = {stack: _layout(stack, d.shape[0]) for stack in stacks}
+    layouts = [distinct[stack] for stack in stacks]
     alignments = {f"min_alignment_{n}_bytes": _alignment(each) for n, each in zip("abcd", stacks)}
     preference = _made(
         "MatmulPreference",
@@ -116,7 +132,7 @@ def _algorithms(problem: Problem[None], target: Target) -> Choices:
     )
     queue, handle = target.gpu_queue.native, target.gpu_queue.cublas
     described = [layout.value for layout in layouts]
-    # Where the best kernel's ReLU loses NaN, a second pass is a safer bet than a lesser kernel.
+    # Where the best kernel's activation loses NaN, a second pass is safer than a lesser kernel.
     room = 1 if problem.activation else _MAX_CANDIDATES
     found, count = ffi.new("cublasLtMatmulHeuristicResult_t[]", room), ffi.new("int *")
     query = handle.value, product.value, *described, preference.value, room, found, count
@@ -133,17 +149,20 @@ def _algorithms(problem: Problem[None], target: Target) -> Choices:
         call_cublas(lib.cublasLtMatmul, *arguments, queue.stream)
 
     def planned(name: str, place: int) -> Plan:
-        (a, b, result, _), algorithm, size = layouts, found[place].algo, found[place].workspaceSize
-        arguments = [handle, product, ALPHA, first_name, a, second_name, b, BETA, "out", result]
+        a, b, added, result = layouts
+        algorithm, size = found[place].algo, found[place].workspaceSize
+        arguments = [handle, product, ALPHA, first_name, a, second_name, b, BETA, c_name, added]
         arguments += ["out", result, algorithm, "scratch", size]
         if "bias" in problem.tensors:
             made = calls.library_plan(multiply_and_add, ["bias", *arguments], scale, name, size)
         else:
             made = calls.library_plan(multiply, arguments, scale, name, size)
+        if c_name == "residual":
+            made = renamed(made, beta=1.0)
         if not problem.activation:
             return replace(made, fused=problem.has_epilogue)
         # One algorithm stands for several kernels, among which the form of the call decides.
-        form = compute, problem.scaling, c.shape[1] == 1, *turned.values(), *alignments.values()
+        form = compute, problem.scaling, d.shape[1] == 1, *turned.values(), *alignments.values()
         return replace(made, fused=True, kernel=(*_configuration(algorithm), *form))
 
     names = {
@@ -162,7 +181,7 @@ def _fused(problem: Problem[None], target: Target) -> Answer:
 
 
 def _activated_afterwards(problem: Problem[None], target: Target) -> Answer:
-    """cuBLASLt adds the bias, and a kernel of ours applies the activation in place."""
+    """cuBLASLt adds the addends, and a kernel of ours applies the activation in place."""
     last = replace(copy_problem(problem.output, problem.output), activation=problem.activation)
 
     def finished(biased: Plan) -> Plan:
@@ -171,22 +190,35 @@ def _activated_afterwards(problem: Problem[None], target: Target) -> Answer:
     return changing_plans(_fused(replace(problem, activation=None), target), finished)
 
 
+def _has_the_activation(problem: Problem[None], target: Target) -> bool:
+    """cuBLASLt's GELU is the tanh form. It promises no precision, and the GPU's fast tanh has 11
+    bits, so it serves only where the result or the product has no more than that.
+    """
+    mode = problem.activation[0] if problem.activation else None
+    in_tf32 = problem["a"].dtype == "float32" and target.settings.tf32
+    coarse = in_tf32 or problem.output.dtype in HALVES
+    return mode in (None, "relu") or (mode == "gelu_tanh" and coarse)
+
+
 def _epilogues(problem: Problem[None], target: Target) -> list[Choice]:
-    """cuBLASLt's only other activation is the tanh form of GELU, and ours is the erf form."""
     aligned = all(tensor.alignment >= ALIGNED for tensor in problem.tensors.values())
     if not (aligned and suits_an_epilogue(problem)) or problem.output.dtype == "float64":
         return []
     if problem.scaling == "general":  # With an alpha of 0, cuBLASLt 13.1 may leave the bias out.
         return []
+    if problem.scaling == "accumulate" and "residual" in problem.tensors:  # Both would be c.
+        return []
     choices = []
-    if problem.activation is None or problem.activation[0] == "relu":
+    if _has_the_activation(problem, target):
         choices.append(Choice("fused", partial(_fused, problem, target)))
-    if problem.activation and "bias" in problem.tensors and problem.scaling == "none":
+    if problem.activation and any(problem.addends.values()) and problem.scaling == "none":
         choices.append(Choice("fused bias", partial(_activated_afterwards, problem, target)))
     return choices
 
 
 def plan(problem: Problem[None], target: Target) -> Answer:
+    if request := dtype_request(problem):
+        return request
     if not problem.has_epilogue:
         return stack_request(problem, problem) or _algorithms(problem, target)
     unfused = stack_request(problem, product_alone(problem))

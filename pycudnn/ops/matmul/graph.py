@@ -8,6 +8,7 @@ from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
 from pycudnn.ops.matmul.stacks import (
     as_stacks,
+    dtype_request,
     packed,
     product_alone,
     stack_request,
@@ -26,9 +27,7 @@ def _search(problem: Problem[None], target: Target) -> Answer:
         ports = {"a": graph.array(*left), "b": graph.array(*right), "c": result}
         graph.add("MATMUL", ports, compute=accumulator(dtype))
 
-    rows = {
-        n: Tensor.dense((1, 1, bias.size), dtype) for n, bias in problem.addends.items() if bias
-    }
+    rows = {n: Tensor.dense((1, 1, t.size), t.dtype) for n, t in problem.addends.items() if t}
     return search(epilogue.with_epilogue(product, problem, rows, c), target, target.settings.tf32)
 
 
@@ -40,10 +39,14 @@ def _repeating(problem: Problem[None], names: list[str]) -> Problem[None]:
 
 
 def plan(problem: Problem[None], target: Target) -> Answer:
+    if conversion := dtype_request(problem):
+        return conversion
     if problem["a"].dtype == "float32" and not target.settings.tf32:
         # In 9.19 the one engine that has no note of tensor cores uses TF32 all the same.
         return Refusal("cuDNN's float32 products need tf32=True")
-    fuses = epilogue.fuses(problem) and suits_an_epilogue(problem)
+    fuses = (
+        epilogue.fuses(problem) and suits_an_epilogue(problem) and "residual" not in problem.tensors
+    )
     wanted = problem if fuses else product_alone(problem)
     # cuDNN 9.19 plans for a misaligned matrix, and then fails at launch.
     used = wanted.plain().tensors

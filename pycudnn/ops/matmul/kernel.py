@@ -7,7 +7,7 @@ from pathlib import Path
 from pycudnn.engines import Answer, Rewrite, Split, Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.source import Packing, kernel_plan, named, offset_calculator
-from pycudnn.ops.matmul.stacks import product_alone
+from pycudnn.ops.matmul.stacks import dtype_request, product_alone
 from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor, ceil_div
@@ -37,6 +37,8 @@ def _is_deep(tensor: Tensor, side: int, depth: int) -> bool:
 
 
 def plan(problem: Problem[None], target: Target) -> Answer:
+    if request := dtype_request(problem):
+        return request
     if problem.has_epilogue:
         return Rewrite(product_alone(problem))
     a, b, out = problem["a"], problem["b"], problem.output

@@ -6,7 +6,8 @@ the same batch. An operand that is broadcast has strides of 0 there.
 
 from itertools import zip_longest
 
-from pycudnn.problems.options import expect_activatable, inexact_dtype
+from pycudnn.problems.dtypes import FLOATS
+from pycudnn.problems.options import expect_activatable, expect_broadcast, inexact_dtype
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
@@ -18,10 +19,28 @@ def _batch(a: Shape, b: Shape) -> Shape | None:
     return tuple(n if m == 1 else m for m, n in pairs)
 
 
+def _result_dtype(a: Tensor, b: Tensor, dtype: str | None, **addends: Tensor | None) -> str:
+    if dtype is None:
+        return inexact_dtype(a=a, b=b, **addends)
+    factors = inexact_dtype(a=a, b=b)
+    allowed = FLOATS if factors in FLOATS else (factors,)
+    if dtype not in allowed:
+        raise TypeError(f"dtype is {dtype}, but a product of {factors} gives {', '.join(allowed)}")
+    for name, addend in addends.items():
+        if addend and addend.dtype != dtype:
+            raise TypeError(f"{name} is {addend.dtype}, but must have the result's dtype, {dtype}")
+    return dtype
+
+
 def check_matmul(
-    a: Tensor, b: Tensor, bias: Tensor | None, activation: tuple[str, float] | None
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    activation: tuple[str, float] | None,
+    dtype: str | None = None,
 ) -> Problem[None]:
-    dtype = inexact_dtype(a=a, b=b, bias=bias)
+    dtype = _result_dtype(a, b, dtype, bias=bias, residual=residual)
     expect_activatable(activation, dtype)
     summary = f"(a is {a.shape}, b is {b.shape})"
     if not (a.rank and b.rank):
@@ -38,14 +57,14 @@ def check_matmul(
         raise ValueError(f"the batch axes of a and b do not broadcast {summary}")
     full = (*batch, m, n)
     shown = (*batch, *[m] * (a.rank > 1), *[n] * (b.rank > 1))
-    if bias:
-        if _batch(bias.shape, shown) != shown:
-            raise ValueError(f"bias is {bias.shape}, but must broadcast to the result, {shown}")
-        sizes = (1,) * (len(shown) - bias.rank) + bias.shape
+
+    def lifted(name: str, addend: Tensor) -> Tensor:
+        expect_broadcast(name, addend, shown)
+        sizes = (1,) * (len(shown) - addend.rank) + addend.shape
         rows, columns = (sizes[len(batch)] if a.rank > 1 else 1), (sizes[-1] if b.rank > 1 else 1)
-        bias = bias.reshaped((*sizes[: len(batch)], rows, columns))
+        return addend.reshaped((*sizes[: len(batch)], rows, columns))
+
+    addends = {n: t and lifted(n, t) for n, t in (("bias", bias), ("residual", residual))}
     inputs = {"a": left.broadcast((*batch, m, k)), "b": right.broadcast((*batch, k, n))}
     outputs = {"out": Tensor.dense(full, dtype)}
-    return Problem(
-        inputs, outputs, None, {"bias": bias}, activation=activation, result_shapes=(shown,)
-    )
+    return Problem(inputs, outputs, None, addends, activation=activation, result_shapes=(shown,))

@@ -5,10 +5,24 @@ from math import prod
 
 from pycudnn.engines import Refusal, Rewrite
 from pycudnn.engines.answers import rewrite_to
-from pycudnn.problems.dtypes import HALVES
+from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
+
+_FEW_ROWS = 64
+"""Matrices with fewer rows multiply much faster as one tall matrix than as a batch."""
+
+
+def dtype_request(problem: Problem[None]) -> Rewrite | None:
+    """Every engine gives a result in the factors' dtype, or in the one that it sums them in."""
+    factors, out = problem["a"].dtype, problem.output
+    if out.dtype in (factors, accumulator(factors)):
+        return None
+    if out.dtype == "float64":
+        widened = {name: replace(packed(problem[name]), dtype=out.dtype) for name in "ab"}
+        return Rewrite(problem.with_tensors(widened))
+    return Rewrite(problem.with_tensors({"out": out.packed(accumulator(factors))}).plain())
 
 
 def product_alone(problem: Problem[None]) -> Problem[None]:
@@ -72,10 +86,13 @@ def stack_request(problem: Problem[None], wanted: Problem[None]) -> Rewrite | Re
     return rewrite_to(wanted.with_tensors(unfit), problem)
 
 
-def as_stacks(problem: Problem[None]) -> list[tuple[str, Tensor]]:
-    """The names and stacks of the left factor, the right one and the result, which lies by rows."""
+def as_stacks(problem: Problem[None], tall: bool = True) -> list[tuple[str, Tensor]]:
+    """The names and stacks of the left factor, the right one and the result, which lies by rows.
+
+    With `tall`, a batch that shares its right factor becomes one matrix if it can.
+    """
     a, b, c = filter(None, map(_stack, problem.plain().tensors.values()))
-    if b.shape[0] == 1 and a.shape[0] == c.shape[0]:
+    if tall and b.shape[0] == 1 and a.shape[0] == c.shape[0]:
         tall_a, tall_c = _as_one_matrix(a), _as_one_matrix(c)
         a, c = (tall_a, tall_c) if tall_a and tall_c else (a, c)
     # cuDNN 9.19 has no float64 product that gives one column, though it has one for a row.
@@ -86,3 +103,19 @@ def as_stacks(problem: Problem[None]) -> list[tuple[str, Tensor]]:
         (name, _stack(t.transposed((0, 2, 1)))) for name, t in (("b", b), ("a", a), ("out", c))
     )
     return [(name, stack) for name, stack in turned if stack]
+
+
+def with_residual(problem: Problem[None]) -> list[tuple[str, Tensor]] | None:
+    """`as_stacks` and then the residual, if that lies by rows too. A batch may share one matrix.
+
+    The problem must suit an epilogue.
+    """
+    residual = _stack(problem["residual"].broadcast(problem.output.shape))
+    if residual is None or residual.strides[2] != 1:
+        return None
+    stacks, (count, rows, _) = as_stacks(problem), residual.shape
+    if stacks[2][1].shape[1] == rows:
+        return [*stacks, ("residual", residual)]
+    if count > 1 and (tall := _as_one_matrix(residual)):
+        return [*stacks, ("residual", tall)]
+    return None if rows < _FEW_ROWS else [*as_stacks(problem, tall=False), ("residual", residual)]

@@ -50,8 +50,25 @@ def test_each_activation(gpu, activation):
     x, w, bias, residual = layer(np.float16)
     x[0, 0, 0, 0] = np.nan
     check(conv(activation), gpu, x, w, bias, residual, views=["last"], terms=4)
-    unfused = "hard_sigmoid", "hard_swish", ActivationDescriptor("leaky_relu", coef=2)
+    unfused = "hard_sigmoid", "hard_swish", "mish", ActivationDescriptor("leaky_relu", coef=2)
     assert gpu.last_plan.fused == (activation not in unfused)
+
+
+@pytest.mark.parametrize("shape", [(32, 12, 12), (4, 32, 1, 1), (12,), ()])
+@pytest.mark.parametrize(("view", "channels"), [("first", 2), ("last", 32)])
+def test_the_residual_broadcasts(held, view, channels, shape):
+    x, w, bias, _ = layer(np.float16, channels, small_integers)
+    residual = small_integers(shape, np.float16, 5)
+    total = REFERENCE.conv(wide(x), wide(w), wide(bias), padding=1) + residual
+    y = conv("relu")(held, viewed(x, view, held), w, bias, held.to_device(residual))
+    assert_equal(y, np.maximum(total, 0))
+
+
+def test_a_residual_that_does_not_broadcast_is_refused(dnn):
+    x, w, bias, residual = layer(np.float32)
+    for wrong in (residual[:2], residual[None]):
+        with pytest.raises(ValueError, match=r"residual is .* must broadcast to the result"):
+            conv(None)(dnn, x, w, bias, wrong)
 
 
 @pytest.mark.parametrize("view", ["first", "last"])
