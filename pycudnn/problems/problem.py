@@ -26,7 +26,7 @@ class Problem(Generic[P]):
         addends: such as a bias. They have the output's rank, and broadcast to its shape.
         updated: operands that are both read and written, and never scaled.
         activation: its name and coefficient. That is also the call's scalar "coef".
-        result_shapes: the shapes that the caller sees, where `outputs` has extra axes of size 1.
+        result_shapes: the shapes that the caller sees, where `outputs` has more axes.
         empty_value: the result of the operation when an input has no elements.
         trial_values: what a trial run must fill an operand with, such as a length. Any other
             holds small positive floats, or integer zeros.

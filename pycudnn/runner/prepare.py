@@ -147,7 +147,7 @@ def checked(
         if scaling != "none" and result.dtype not in (*FLOATS, *COMPLEX):
             raise TypeError(f"alpha and beta need a floating result, and this is {result.dtype}")
         if out is None:
-            tensors[slot] = within_limits(result, "the result").reshaped(shape)
+            tensors[slot] = within_limits(result.reshaped(shape), "the result")
         elif out.dtype != result.dtype:
             raise TypeError(f"{name} is {out.dtype}, but the result is {result.dtype}")
         elif out.shape != shape:

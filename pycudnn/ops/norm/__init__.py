@@ -1,4 +1,4 @@
-"""Batch, instance, layer and RMS norm, and their gradients."""
+"""Batch, instance, group, layer and RMS norm, and their gradients."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -59,6 +59,7 @@ INSTANCE = Operation(
     updated=("running_mean", "running_var"),
     optional=frozenset({"scale", "bias", "running_mean", "running_var"}),
 )
+GROUP = replace(INSTANCE, name="group_norm")
 LAYER = replace(INSTANCE, name="layer_norm", engines={**INSTANCE.engines, "graph": graph.plan})
 RMS = replace(LAYER, name="rms_norm")
 BATCH = replace(
@@ -78,6 +79,7 @@ INSTANCE_BACKWARD = Operation(
     scalars=("eps",),
     optional=frozenset({"scale"}),
 )
+GROUP_BACKWARD = replace(INSTANCE_BACKWARD, name="group_norm_backward")
 LAYER_BACKWARD = replace(
     INSTANCE_BACKWARD,
     name="layer_norm_backward",
@@ -186,6 +188,38 @@ class NormOperations(Operations):
     ) -> tuple[Array, Array, Array]:
         """dx, dscale and dbias. With a scale of None, the last two are None."""
         return self._gradients(INSTANCE_BACKWARD, "instance", None, (x, dy, scale), saved, out)
+
+    def group_norm(
+        self,
+        x: Array,
+        groups: int,
+        scale: Array = None,
+        bias: Array = None,
+        *,
+        eps: float = 1e-5,
+        out: tuple[Array, Saved | None] | None = None,
+    ) -> tuple[Array, Saved]:
+        """Normalises each group of channels of each sample of x (N, C, *spatial).
+
+        A group is `C // groups` neighbouring channels. scale and bias are (C,).
+
+        Returns:
+            y, and what `group_norm_backward` needs. Its statistics are (N, groups).
+        """
+        return self._normalise(GROUP, "group", groups, (x, scale, bias), eps, out)
+
+    def group_norm_backward(
+        self,
+        x: Array,
+        dy: Array,
+        groups: int,
+        scale: Array,
+        saved: Saved,
+        *,
+        out: tuple[Array, Array, Array] | None = None,
+    ) -> tuple[Array, Array, Array]:
+        """dx, dscale and dbias. With a scale of None, the last two are None."""
+        return self._gradients(GROUP_BACKWARD, "group", groups, (x, dy, scale), saved, out)
 
     def layer_norm(
         self,

@@ -1,4 +1,4 @@
-"""Batch, instance, layer and RMS norm. Reductions run whatever kernel_rows.py does not."""
+"""The norms. Reductions run whatever kernel_rows.py and kernel_groups.py do not."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from pycudnn.engines.kernel.elementwise import elementwise_plan
 from pycudnn.engines.kernel.reduction import Reducer, reduction_plan
 from pycudnn.engines.kernel.source import Operand, named, output_of
 from pycudnn.engines.steps import in_turn
-from pycudnn.ops.norm import kernel_rows
+from pycudnn.ops.norm import kernel_groups, kernel_rows
 from pycudnn.ops.norm.problem import Norm
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.problem import Problem
@@ -34,6 +34,8 @@ def plan_inference(problem: Problem[Norm], target: Target) -> Plan:
 
 
 def plan_training(problem: Problem[Norm], target: Target) -> Plan:
+    if kernel_groups.pays(problem):
+        return kernel_groups.plan_training(problem, target)
     if rows := kernel_rows.plan_training(problem, target):
         return rows
     norm, results = problem.params, named(problem, "mean", "inverse", *problem.updated)
@@ -61,6 +63,8 @@ def plan_training(problem: Problem[Norm], target: Target) -> Plan:
 
 
 def plan_backward(problem: Problem[Norm], target: Target) -> Plan:
+    if kernel_groups.pays(problem):
+        return kernel_groups.plan_backward(problem, target)
     if rows := kernel_rows.plan_backward(problem, target):
         return rows
     norm, gradients = problem.params, named(problem, "dscale", "dbias")

@@ -1,4 +1,4 @@
-"""Plans norm_rows.cu, for the layer and RMS norms whose rows are one run that fits in registers."""
+"""Plans norm_rows.cu, for the layer, RMS and group norms whose rows are one run in registers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -129,7 +129,8 @@ def plan_backward(problem: Problem[Norm], target: Target) -> Plan | None:
         named(problem, "dscale", "dbias"),
         problem.params.count,
     )
-    if rows is None:
+    # The kernel adds up the parameters' gradients over all rows, but each group has its own.
+    if rows is None or (gradients and problem.params.kind == "group"):
         return None
     resident = target.gpu_queue.gpu.multiprocessors * _MAX_LANES // rows.threads
     blocks = min(ceil_div(rows.count * rows.lanes, rows.threads), resident)

@@ -2,6 +2,9 @@
 //
 // Defined by kernel.py: CENTRED, whether the mean is taken out; RUNNING, whether there are running
 // statistics; and KEPT_SCALE and KEPT_BIAS, which read those two where each state has its own.
+//
+// kernel_groups.py takes the statistics in two steps. With TO_PARTS a state is emitted as it is, but
+// divided by its count. With FROM_PARTS the inputs are such states, whose centres are x.
 
 // The values of operands that were left out. NAME_INPUTS hides these with the ones that were given.
 constexpr value_t scale = 1, bias = 0;
@@ -22,6 +25,9 @@ struct State {
     void absorb(const Inputs &inputs, int lane, const Call &)
     {
         NAME_INPUTS
+#ifdef FROM_PARTS
+        merge({{1}, x, {part_sum}, {part_squares}});
+#else
         if (CENTRED && (!INNER || lane == 0) && count == 0 && isfinite(x))
             centre = x;
         value_t distance = CENTRED ? x - centre : x;
@@ -30,6 +36,7 @@ struct State {
             count += 1;
             sum += distance;
         }
+#endif
     }
 
     void recentre(value_t to)
@@ -54,6 +61,16 @@ struct State {
         squares += other.squares;
     }
 
+#ifdef TO_PARTS
+    void settle(int64 elements, const Call &) { count = elements; }
+
+    template <class Results> void emit(Results &results, const Call &) const
+    {
+        results.part_centre = centre;
+        results.part_sum = sum / count;
+        results.part_squares = squares / count;
+    }
+#else
     void settle(int64 elements, const Call &call)
     {
         value_t share = 1 / value_t(elements), rest = sum * share;
@@ -81,6 +98,7 @@ struct State {
         offset = KEPT_BIAS;
 #endif
     }
+#endif
 
     value_t apply(const Inputs &inputs, int lane, const Call &) const
     {

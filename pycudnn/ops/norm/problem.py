@@ -1,6 +1,7 @@
-"""Batch, instance, layer and RMS norm: one computation, over different axes.
+"""Batch, instance, group, layer and RMS norm: one computation, over different axes.
 
 Every tensor of a problem has the rank of x, with size 1 on the axes along which it is constant.
+Group norm sees the channels as two axes: the groups, and the channels within one.
 """
 
 from dataclasses import dataclass
@@ -8,11 +9,18 @@ from math import nan, prod
 from typing import Any, Literal
 
 from pycudnn.problems.dtypes import accumulator
-from pycudnn.problems.options import axis_option, expect_shape, float_dtype, is_sequence
+from pycudnn.problems.options import (
+    INT_LIMIT,
+    axis_option,
+    expect_shape,
+    float_dtype,
+    integer,
+    is_sequence,
+)
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
-NormKind = Literal["batch", "instance", "layer", "rms"]
+NormKind = Literal["batch", "instance", "group", "layer", "rms"]
 
 FULL_SIZED = frozenset({"x", "y", "dy", "dx"})
 
@@ -21,7 +29,7 @@ FULL_SIZED = frozenset({"x", "y", "dy", "dx"})
 class Norm:
     """
     Attributes:
-        shape: that of x.
+        shape: that of x in the problem.
         axes: those over which the statistics are taken.
     """
 
@@ -35,7 +43,7 @@ class Norm:
 
     @property
     def per_channel(self) -> bool:
-        """Whether scale and bias lie along axis 1, rather than along `axes`."""
+        """Whether each statistic belongs to one channel, and so has one scale and one bias."""
         return self.kind in ("batch", "instance")
 
     @property
@@ -46,7 +54,7 @@ class Norm:
     @property
     def shared_axes(self) -> Shape:
         """Those along which scale and bias are constant."""
-        own = (1,) if self.per_channel else self.axes
+        own = (1, 2) if self.kind == "group" else (1,) if self.per_channel else self.axes
         return tuple(axis for axis in range(len(self.shape)) if axis not in own)
 
     def collapsed(self, axes: Shape) -> Shape:
@@ -58,10 +66,36 @@ class Norm:
     @property
     def statistic_shape(self) -> Shape:
         """As the caller sees it. Where the caller chooses the axes, the shape records them."""
-        return self.without(self.axes) if self.per_channel else self.collapsed(self.axes)
+        chosen = self.kind in ("layer", "rms")
+        return self.collapsed(self.axes) if chosen else self.without(self.axes)
+
+    @property
+    def parameter_shape(self) -> Shape:
+        """That of scale and bias, as the caller sees it."""
+        own = self.without(self.shared_axes)
+        return (prod(own),) if self.kind == "group" else own
+
+    def seen(self, full: Tensor) -> Tensor:
+        """A tensor of the shape of the caller's x, as the problem holds it."""
+        return full.reshaped(self.shape) if self.kind == "group" else full
+
+
+def _grouped(x: Tensor, groups: Any) -> Norm:
+    count = integer("groups", groups, 1, INT_LIMIT)
+    if x.rank < 2:
+        raise ValueError(f"x is {x.shape}, but must be (N, C, *spatial), of rank 2 or more")
+    batch, channels, *spatial = x.shape
+    if channels % count:
+        raise ValueError(
+            f"groups is {count}, but must divide the {channels} channels of x, {x.shape}"
+        )
+    return Norm("group", (batch, count, channels // count, *spatial), tuple(range(2, x.rank + 1)))
 
 
 def _describe(kind: NormKind, x: Tensor, axis: Any) -> Norm:
+    """For group norm, `axis` is the number of groups."""
+    if kind == "group":
+        return _grouped(x, axis)
     if kind in ("batch", "instance"):
         least = 2 if kind == "batch" else 3
         if not least <= x.rank <= 5:
@@ -83,9 +117,9 @@ def _parameter(name: str, tensor: Tensor | None, x: Tensor, norm: Norm) -> Tenso
     if tensor is None:
         return None
     _expect_dtype(name, tensor, x)
-    place = "channel" if norm.per_channel else f"position on the axes {norm.axes}"
+    place = f"position on the axes {norm.axes}" if norm.kind in ("layer", "rms") else "channel"
     reason = f"with one value for each {place} of x, which is {x.shape}"
-    expect_shape(name, tensor, norm.without(norm.shared_axes), reason)
+    expect_shape(name, tensor, norm.parameter_shape, reason)
     return tensor.reshaped(norm.collapsed(norm.shared_axes))
 
 
@@ -97,7 +131,8 @@ def _statistic(name: str, tensor: Tensor | None, x: Tensor, norm: Norm) -> Tenso
     if tensor is None:
         return None
     _expect_dtype(name, tensor, x)
-    reason = f"as the forward call gives it over the axes {norm.axes} of {x.shape}"
+    over = f"{norm.shape[1]} groups" if norm.kind == "group" else f"the axes {norm.axes}"
+    reason = f"as the forward call gives it over {over} of {x.shape}"
     expect_shape(name, tensor, norm.statistic_shape, reason)
     return tensor.reshaped(norm.collapsed(norm.axes))
 
@@ -123,8 +158,12 @@ def check_training(
         raise ValueError("running_mean and running_var go together, but one of them is None")
     statistic = Tensor.dense(norm.collapsed(norm.axes), accumulator(dtype))
     return Problem(
-        {"x": x, **_parameters(x, norm, scale=scale, bias=bias)},
-        {"y": x.packed(), "mean": statistic if norm.centred else None, "inverse": statistic},
+        {"x": norm.seen(x), **_parameters(x, norm, scale=scale, bias=bias)},
+        {
+            "y": norm.seen(x.packed()),
+            "mean": statistic if norm.centred else None,
+            "inverse": statistic,
+        },
         norm,
         updated=_parameters(x, norm, running_mean=running_mean, running_var=running_var),
         result_shapes=(x.shape, norm.statistic_shape, norm.statistic_shape),
@@ -154,10 +193,11 @@ def check_backward(
     expect_shape("dy", dy, x.shape, "like x")
     if mean and not norm.centred:
         raise ValueError("saved has a mean, so it does not come from rms_norm")
-    inputs = {"x": x, "dy": dy, **_parameters(x, norm, scale=scale)}
+    inputs = {"x": norm.seen(x), "dy": norm.seen(dy), **_parameters(x, norm, scale=scale)}
     inputs["mean"] = _statistic("saved.mean", mean, x, norm)
     inputs["inverse"] = _statistic("saved.inverse_deviation", inverse, x, norm)
     gradient = scale and Tensor.dense(norm.collapsed(norm.shared_axes), scale.dtype)
-    outputs = {"dx": x.packed(), "dscale": gradient, "dbias": gradient if norm.centred else None}
-    shown = norm.without(norm.shared_axes)
+    dx = norm.seen(x.packed())
+    outputs = {"dx": dx, "dscale": gradient, "dbias": gradient if norm.centred else None}
+    shown = norm.parameter_shape
     return Problem(inputs, outputs, norm, result_shapes=(x.shape, shown, shown))

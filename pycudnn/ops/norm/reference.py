@@ -1,4 +1,4 @@
-"""Batch, instance, layer and RMS norm, and their gradients."""
+"""Batch, instance, group, layer and RMS norm, and their gradients."""
 
 import numpy as np
 
