@@ -20,6 +20,7 @@ from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
 from pycudnn.ops.ctc import CtcOperations
+from pycudnn.ops.cumsum import CumsumOperations
 from pycudnn.ops.dropout import DropoutOperations
 from pycudnn.ops.fill import FillOperations
 from pycudnn.ops.gather import GatherOperations
@@ -33,6 +34,7 @@ from pycudnn.ops.reduction import ReductionOperations
 from pycudnn.ops.remap import RemapOperations
 from pycudnn.ops.rnn import RnnOperations
 from pycudnn.ops.softmax import SoftmaxOperations
+from pycudnn.ops.top_k import TopKOperations
 from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
@@ -76,6 +78,7 @@ class Cudnn(
     ConvolutionOperations,
     CopyOperations,
     CtcOperations,
+    CumsumOperations,
     DropoutOperations,
     FillOperations,
     GatherOperations,
@@ -89,6 +92,7 @@ class Cudnn(
     RemapOperations,
     RnnOperations,
     SoftmaxOperations,
+    TopKOperations,
 ):
     """A handle: one device, one stream at a time, a memory pool and a plan cache.
 

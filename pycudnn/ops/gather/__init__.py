@@ -1,11 +1,11 @@
-"""Gathers with their gradients, and concatenation."""
+"""Gathers with their gradients, scatter, and concatenation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from pycudnn.ops.base import Array, Operations
-from pycudnn.ops.gather import concatenation, kernel, problem, reference
+from pycudnn.ops.gather import concatenation, kernel, problem, reference, scatter
 from pycudnn.problems.options import Ints
 from pycudnn.runner.operation import Operation
 
@@ -26,6 +26,17 @@ GATHER_BACKWARD = replace(
 )
 _ELEMENTS = replace(GATHER, name="gather_elements")
 _ELEMENTS_BACKWARD = replace(GATHER_BACKWARD, name="gather_elements_backward")
+# Most of out keeps its values, so the runner knows it as an operand that is updated in place.
+SCATTER = Operation(
+    "scatter",
+    ("x", "indices"),
+    problem.check_scatter,
+    {"kernel": scatter.plan, "reference": reference.scatter},
+    outputs=(),
+    updated=("out",),
+    own_dtype=frozenset({"indices"}),
+    floating=False,
+)
 
 
 @lru_cache(maxsize=256)
@@ -106,6 +117,19 @@ class GatherOperations(Operations):
     ) -> Array:
         """The gradient for x, as in `gather_backward`."""
         return self._run(_ELEMENTS_BACKWARD, (dy, indices, out), (x_shape, axis, True), alpha, beta)
+
+    def scatter(self, x: Array, indices: Array, axis: int = 0, *, out: Array) -> Array:
+        """Writes slices of x into `out` along an axis, and returns `out`, whose rest stays.
+
+        It is the inverse of `gather`, so x has the shape of `gather(out, indices, axis)`. A
+        negative index counts from the end, one out of range writes nothing, and of equal ones the
+        last wins.
+
+        >>> dnn.scatter([1.0, 2.0, 3.0, 4.0], [0, -1, 7, 0], out=np.zeros(3))
+        array([4., 0., 2.])
+        """
+        self._run(SCATTER, (x, indices, out), (axis,))
+        return out
 
     def concatenate(
         self,

@@ -1,22 +1,9 @@
-// Gathers, and their gradient. problem.py says what an index means.
+// Gathers, and their gradient.
 //
 // The operands are x (or dx) at index 0, the indices, and y (or dy). Defined by kernel.py:
 // BACKWARD; RANK; and what each half of this file names.
 
 enum { TABLE, INDICES, GATHERED };
-
-struct Table {
-    int64 size, stride;
-
-    // Whether the index is in range. If not, `offset` stays where a load is safe.
-    bool move(index_t &offset, indices_t index) const
-    {
-        uint64 place = uint64(index) + (index < 0 ? size : 0);
-        bool found = place < uint64(size);
-        offset += (found ? index_t(place) : 0) * index_t(stride);
-        return found;
-    }
-};
 
 #if !BACKWARD
 

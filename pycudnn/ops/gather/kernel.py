@@ -15,7 +15,7 @@ from pycudnn.problems.dtypes import FLOATS, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor, ceil_div
 
-_TEMPLATES = [Path(__file__).parent / "gather.cu"]
+_TEMPLATES = [Path(__file__).parent / name for name in ("table.cu", "gather.cu")]
 _TURNS_IN_FLIGHT = 16
 _FEW_TURNS = 512
 """A thread takes this many in about the time that copies of dx would cost."""

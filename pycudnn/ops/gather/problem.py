@@ -1,7 +1,8 @@
-"""Gathers and their gradients, and concatenation.
+"""Gathers and their gradients, scatter, and concatenation.
 
 A negative index counts from the end, once. One that is still out of range cannot raise, since the
-host never sees it: it reads nothing and gives `marker`, and its gradient goes nowhere.
+host never sees it: it reads nothing and gives `marker`, and its gradient goes nowhere. In a
+scatter it writes nothing.
 """
 
 from dataclasses import dataclass, replace
@@ -20,7 +21,8 @@ from pycudnn.problems.tensor import Shape, Tensor, within_limits
 @dataclass(frozen=True)
 class Gather:
     """The problem's indices have the rank of the gathered array, and broadcast to its shape.
-    In the gradient, y and x stand for dy and dx.
+    In the gradient, y and x stand for dy and dx. A scatter writes its x, which has the gathered
+    shape, into out.
 
     Attributes:
         axis: the axis of x that is indexed.
@@ -55,6 +57,13 @@ def marker(dtype: str) -> float:
     return dtype == "bool" or np.iinfo(dtype).min or np.iinfo(dtype).max
 
 
+def _slices(whole: Shape, indices: Tensor, axis: int) -> tuple[Gather, Tensor, Shape]:
+    """`_gather`, where each index names a whole slice."""
+    before, after = whole[:axis], whole[axis + 1 :]
+    spread = indices.reshaped((1,) * len(before) + indices.shape + (1,) * len(after))
+    return Gather(axis, indices.rank), spread, before + indices.shape + after
+
+
 def _gather(x: Shape, indices: Tensor, axis: Any, elements: bool) -> tuple[Gather, Tensor, Shape]:
     """The gather, its indices as the problem holds them, and the shape of what it gives."""
     expect_indices(indices)
@@ -62,9 +71,7 @@ def _gather(x: Shape, indices: Tensor, axis: Any, elements: bool) -> tuple[Gathe
     if indices.size and not x[place]:
         raise ValueError(f"x is {x}, so axis {axis} has nothing that an index could name")
     if not elements:
-        before, after = x[:place], x[place + 1 :]
-        spread = indices.reshaped((1,) * len(before) + indices.shape + (1,) * len(after))
-        return Gather(place, indices.rank), spread, before + indices.shape + after
+        return _slices(x, indices, place)
     sizes = enumerate(zip(indices.shape, x))
     if indices.rank != len(x) or any(m > n for a, (m, n) in sizes if a != place):
         raise ValueError(
@@ -89,6 +96,15 @@ def check_backward(
     expect_shape("dy", dy, shape, f"like the forward result for an x of {x}")
     dx = Tensor.dense(x, dy.dtype, dy.order if len(x) == dy.rank else None)
     return Problem({"y": dy, "indices": spread}, {"x": within_limits(dx, "x_shape")}, gather)
+
+
+def check_scatter(x: Tensor, indices: Tensor, out: Tensor, axis: Any) -> Problem[Gather]:
+    common_dtype(out=out, x=x)
+    expect_indices(indices)
+    gather, spread, shape = _slices(out.shape, indices, axis_option(axis, out.rank))
+    reason = f"which is out, {out.shape}, with indices, {indices.shape}, in place of axis {axis}"
+    expect_shape("x", x, shape, reason)
+    return Problem({"x": x, "indices": spread}, {}, gather, updated={"out": out})
 
 
 def expect_summable(dy: Tensor) -> None:

@@ -1,6 +1,6 @@
-"""Gathers and their gradients, and concatenation.
+"""Gathers and their gradients, scatter, and concatenation.
 
-x gets one more place on the indexed axis, which every index that is out of range names.
+In a gather, x gets one more place on the indexed axis, which every index out of range names.
 """
 
 import numpy as np
@@ -35,6 +35,18 @@ def backward(problem: Problem[Gather], y: Array, indices: Array) -> Array:
     longer = np.zeros(_longer(shape, axis), y.dtype)
     np.add.at(longer, _index(problem.params, indices, shape[axis], y.shape), y)
     return longer[tuple(map(slice, shape))]
+
+
+@engine
+def scatter(problem: Problem[Gather], x: Array, indices: Array, out: Array) -> Array:
+    """NumPy does not promise which of equal indices wins, so it is given only the last of each."""
+    axis, result = problem.params.axis, out.copy()
+    slices = x.reshape(*out.shape[:axis], indices.size, *out.shape[axis + 1 :])
+    places, from_end = np.unique(positions(indices, out.shape[axis]).ravel()[::-1], True)
+    inside = places < out.shape[axis]
+    winners = slices.take(indices.size - 1 - from_end[inside], axis)
+    result[(slice(None),) * axis + (places[inside],)] = winners
+    return result
 
 
 @engine

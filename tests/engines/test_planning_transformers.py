@@ -1,0 +1,86 @@
+"""NVRTC accepts the kernels of group norm, scatter, top_k and cumsum, with no GPU."""
+
+import pytest
+from absent_gpu import plan
+
+from pycudnn.ops import activation, cumsum, gather, matmul, norm, pointwise, top_k
+from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.tensor import Tensor
+
+
+def compiled(op, tensors, options, scaling="none", architecture=90):
+    """The algorithm, and how many launches of ours it takes."""
+    info, kernels = plan(op, tensors, options, scaling, architecture, engine="kernel")
+    assert {image[:4] for image in kernels} == {b"\x7fELF"}
+    return info.algorithm, len(kernels)
+
+
+@pytest.mark.parametrize(("dtype", "architecture"), [("float16", 90), ("float64", 80)])
+@pytest.mark.parametrize(
+    ("layout", "groups", "algorithm"),
+    [("channels_last", 32, "by channels"), ("channels_first", 2, "slices")],
+)
+def test_group_norm(layout, groups, algorithm, dtype, architecture):
+    x, each = Tensor.laid_out((2, 320, 64, 64), dtype, layout), Tensor.dense((320,), dtype)
+    saved, new = Tensor.dense((2, groups), accumulator(dtype)), (None,) * 3
+    for op, tensors in [
+        (norm.GROUP, (x, each, each, *new, None, None)),
+        (norm.GROUP_BACKWARD, (x, x, each, saved, saved, *new)),
+    ]:
+        assert algorithm in compiled(op, tensors, ("group", groups), "none", architecture)[0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "count", "architecture", "launches"),
+    [("float16", 1, 90, 1), ("bool", 1000, 75, 3), ("float64", 2**31, 80, 3)],
+)
+def test_scatter(dtype, count, architecture, launches):
+    x, cache = (Tensor.dense((1, 2, n, 4), dtype) for n in (count, 1024))
+    tensors = x, Tensor.dense((count,), "int32"), cache
+    assert compiled(gather.SCATTER, tensors, (2,), "none", architecture)[1] == launches
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "k", "architecture", "expected"),
+    [
+        ((2**16, 8), "bool", 2, 75, ("select", 1)),
+        ((1, 50_257), "float16", 50, 90, ("select", 2)),
+        ((1, 151_936), "float64", 200, 80, ("select", 4)),
+        ((3, 9000), "int32", 9000, 90, ("select, merge", 4)),
+        ((2**32,), "bfloat16", 1, 90, ("select", 3)),
+    ],
+)
+def test_top_k(shape, dtype, k, architecture, expected):
+    tensors = Tensor.dense(shape, dtype), None, None
+    assert compiled(top_k.TOP_K, tensors, (k, -1), "none", architecture) == expected
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "axis", "scaling", "architecture", "launches"),
+    [
+        ((2**24,), "float16", 0, "general", 90, 2),
+        ((2**20, 4), "float64", 0, "accumulate", 80, 2),
+        ((2**29, 5), "bool", 1, "none", 75, 1),
+        ((64, 2**16), "int8", 0, "none", 90, 1),
+    ],
+)
+def test_cumsum(shape, dtype, axis, scaling, architecture, launches):
+    tensors = Tensor.dense(shape, dtype), None
+    assert compiled(cumsum.CUMSUM, tensors, (axis,), scaling, architecture)[1] == launches
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_activations_and_rsqrt(dtype):
+    x = Tensor.dense((64, 64), dtype)
+    for mode in ("gelu_tanh", "mish", "silu"):
+        compiled(activation.ACTIVATION, (x, None), (mode,))
+        compiled(activation.ACTIVATION_BACKWARD, (x, x, x, None), (mode,))
+    compiled(pointwise.FORWARD, (x, None, None, None), ("rsqrt", [None]))
+    compiled(pointwise.BACKWARD, (x, None, None, x, None, None, None), ("rsqrt", [None]))
+
+
+@pytest.mark.parametrize(("result", "launches"), [("float32", 2), ("bfloat16", 2), ("float64", 4)])
+def test_a_product_with_a_residual_and_another_dtype(result, launches):
+    a, residual = Tensor.dense((64, 64), "float16"), Tensor.dense((64, 64), result)
+    options = ("gelu_tanh", 0.0), result
+    assert compiled(matmul.MATMUL, (a, a, None, residual, None), options)[1] == launches
