@@ -62,6 +62,11 @@ def shape_of_conv(x_shape, w_shape, **options):
     ).shape[1:]
 
 
+def shape_of_matmul(a_shape, b_shape):
+    columns = b_shape[-1:] if len(b_shape) > 1 else ()
+    return (*np.broadcast_shapes(a_shape[:-2], b_shape[:-2]), *a_shape[-2:-1], *columns)
+
+
 def each_array(function, value):
     """The value, which may be a tuple of tuples, with `function` of each array in its place."""
     if isinstance(value, dict):

@@ -7,7 +7,7 @@ from typing import get_args
 from hypothesis import strategies as st
 from support import VIEWS
 
-from pycudnn.ops.activation.problem import MODES
+from pycudnn.ops.activation.problem import MODES, ActivationDescriptor
 from pycudnn.ops.pointwise.problem import COMPLEX_OPS, SIGNATURES
 from pycudnn.ops.reduction.problem import ReduceOp
 from pycudnn.ops.remap.resize import Coordinates, Rounding
@@ -85,6 +85,13 @@ class Drawing:
             return shape
         return tuple(self.pick(n, 1) for n in shape[self.between(0, len(shape)) :])
 
+    def residual(self, result, dtype, *values):
+        """The option, or not. `result` is an expression of its shape, which it may broadcast to."""
+        if not self.flag():
+            return ""
+        shape = self.pick(result, result, f"{result}[1:]", f"{result}[:-1] + (1,) * bool({result})")
+        return f", residual={self.data('residual', shape, dtype, *values)}"
+
     def data(self, name, shape, dtype, *values, scale=1):
         kind = self.pick(*(values or VALUES))
         return self.let(
@@ -126,7 +133,7 @@ def keywords(**options):
 
 
 def activation_option(d):
-    mode = d.pick(None, None, "relu", "relu", *MODES)
+    mode = d.pick(*[None] * 4, "relu", "relu", "gelu_tanh", *MODES)
     return f", activation={mode!r}" * bool(mode)
 
 
@@ -149,7 +156,7 @@ def convolution_case(d, x_shape, w_shape, options, values):
         more = ""
         if which == "fused":
             more += f", bias={d.data('bias', w_shape[:1], dtype, 'normal')}" if d.flag() else ""
-            more += f", residual={d.data('residual', y, dtype, *values)}" if d.flag() else ""
+            more += d.residual(y, dtype, *values)
             more += activation_option(d) if dtype in FLOATS else ""
         call = f"dnn.conv(x, w, {given}{more})"
     else:
@@ -207,7 +214,7 @@ def filtering(d):
         d.data("x", x_shape, x_dtype, *x_values)
         d.data("w", w_shape, dtype, "normal", "integers")
         given += f", bias={d.data('bias', w_shape[:1], dtype, 'normal')}" if d.flag() else ""
-        given += f", residual={d.data('residual', y, dtype, 'normal')}" if d.flag() else ""
+        given += d.residual(y, dtype, "normal")
         call = f"dnn.conv(x, w, {given}{activation_option(d) if dtype in FLOATS else ''})"
     else:
         d.data("w", w_shape, dtype, "normal", "integers")
@@ -285,8 +292,11 @@ def matmul_case(d, a_shape, b_shape, *values):
     d.data("a", a_shape, dtype, *values)
     b_values = values or [each for each in VALUES if each != "offset"]
     d.data("b", b_shape, dtype, *b_values, scale=2.0 ** -(a_shape[-1].bit_length() // 2))
-    bias = d.data("bias", b_shape[-1:], dtype, "normal") if len(b_shape) > 1 and d.flag() else None
-    call = f"dnn.matmul(a, b, {bias}{activation_option(d)})"
+    result = d.pick(*[dtype] * 6, "float32", *DTYPES)
+    bias = d.data("bias", b_shape[-1:], result, "normal") if len(b_shape) > 1 and d.flag() else None
+    more = d.residual(f"shape_of_matmul({a_shape}, {b_shape})", result, *values)
+    more += f", dtype={result!r}" * (result != dtype)
+    call = f"dnn.matmul(a, b, {bias}{more}{activation_option(d)})"
     return d.case(call, "products", engines=("graph", "classic", "kernel"), tunes=True)
 
 
@@ -312,7 +322,7 @@ def copy(d):
 
 def activation(d):
     mode = d.pick(*MODES)
-    takes_coef = mode in ("clipped_relu", "elu", "swish", "leaky_relu", "softplus", "hard_sigmoid")
+    takes_coef = ActivationDescriptor(mode).coef is not None
     given = f"{mode!r}, coef={d.pick(None, 0.5, 2) if takes_coef else None}"
     d.data("x", d.shape(), d.pick(*DTYPES), "wide", *VALUES)
     if d.flag():
@@ -432,6 +442,26 @@ def norm(d):
     return norm_case(d, kind, shape, d.pick(*DTYPES))
 
 
+def group_norm(d):
+    """From 2**18 elements, narrow groups with their channels last have their own steps."""
+    groups, dtype = d.pick(2, 1, 3, 8, 32), d.pick(*DTYPES)
+    channels, batch = groups * d.pick(4, 1, 2, 3, 10, 16, 70), d.between(1, 4)
+    large = (d.pick(7, 8), 2**18 // (7 * batch * channels) + d.between(5, 8))
+    spatial = d.pick(d.shape(0, 3, 50_000 // channels), large)
+    d.data("x", (batch, channels, *spatial), dtype, "offset", "constant", *VALUES)
+    held = d.pick(dtype, "float32")
+    scale, bias = (
+        d.data(name, (channels,), held, "normal") if d.flag() else None
+        for name in ("scale", "bias")
+    )
+    call = f"group_norm(x, {groups}, {scale}, {bias})"
+    if d.flag():
+        d.let("saved", f"cpu.{call}[1]")
+        d.like("dy", "x")
+        call = f"group_norm_backward(x, dy, {groups}, {scale}, saved)"
+    return d.case(f"dnn.{call}", "terms", scales=False, engines=())
+
+
 def large_batch_norm(d):
     """From 2**23 elements, half types with their channels last go to cuDNN."""
     shape = d.pick((32, 64, 64, 64), (11, 256, 56, 56), (9, 36, 170, 160))
@@ -495,6 +525,31 @@ def indexing(d):
     d.like("dy", f"cpu.{which}(data({shape}, {dtype!r}), indices, {axis})")
     call = f"dnn.{which}_backward(dy, indices, {shape}, {axis})"
     return d.case(call, "terms", scales=floating, engines=())
+
+
+def scatter(d):
+    shape, dtype = d.shape(elements=5000), d.pick(*ANY_DTYPE)
+    axis, places = d.between(0, len(shape) - 1), d.each(d.between(0, 2), 1, d.pick(4, 20))
+    d.data("x", (*shape[:axis], *places, *shape[axis + 1 :]), dtype, "wide", *VALUES)
+    d.data("indices", places, d.pick("int64", "int32"), "indices", scale=shape[axis])
+    d.data("whole", shape, dtype)
+    case = d.case(f"dnn.scatter(x, indices, {axis}, out=whole)", scales=False, engines=())
+    return replace(case, out=False)
+
+
+def top_k(d):
+    shape = d.shape()
+    axis = d.between(0, len(shape) - 1)
+    k = min(d.pick(1, 2, 5, 50, 300, 1024, 1025, 5000, shape[axis]), shape[axis])
+    d.data("x", shape, d.pick(*ANY_DTYPE), "wide", "masked", *VALUES)
+    return d.case(f"dnn.top_k(x, {k}, {axis})", scales=False, engines=())
+
+
+def cumsum(d):
+    shape, dtype = d.shape(elements=d.pick(2**17, 2**17, 2**19)), d.pick(*ANY_DTYPE)
+    d.data("x", shape, dtype)
+    call = f"dnn.cumsum(x, {d.between(0, len(shape) - 1)})"
+    return d.case(call, "terms", scales=dtype in FLOATS, engines=())
 
 
 def remap(d):
@@ -583,7 +638,7 @@ def recurrent(d):
 
 SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwise, reduction]
 SMALL += [few_channels, filtering, complex_numbers, pooling, norm, lrn, random, indexing, remap]
-SMALL += [grid, ctc, recurrent]
+SMALL += [grid, ctc, recurrent, group_norm, scatter, top_k, cumsum]
 LARGE = [large_convolution, large_matmul, large_batch_norm]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}
 

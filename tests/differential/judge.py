@@ -22,6 +22,7 @@ from differential.arrays import (
     flat,
     perturbed,
     shape_of_conv,
+    shape_of_matmul,
     widest,
 )
 from pycudnn import Cudnn, NotSupportedError, RnnDescriptor
@@ -30,7 +31,9 @@ CONTRACT = {"float64": 1e-13, "float32": 5e-5, "tf32": 2e-3, "float16": 2e-3, "b
 """The guide's bounds on the relative error of a convolution or matmul of normal data."""
 
 NAMES = {"np": np, "cpu": REFERENCE, "RnnDescriptor": RnnDescriptor}
-NAMES |= {function.__name__: function for function in (data, data_like, shape_of_conv)}
+NAMES |= {
+    function.__name__: function for function in (data, data_like, shape_of_conv, shape_of_matmul)
+}
 LARGE = 2**20
 
 
@@ -221,7 +224,8 @@ class Expected:
             return fault
         if self.case.sums == "products" and self.normal and place == 0 and exact.size >= 64:
             error = np.linalg.norm(found - exact) / np.linalg.norm(exact)
-            if error > CONTRACT[self.precision] and "activation" not in self.case.call:
+            contract = max(CONTRACT[self.precision], CONTRACT.get(dtype.name, 0))
+            if error > contract and "activation" not in self.case.call:
                 return f"its relative error is {error:.1e}, which breaks the contract"
         return None
 

@@ -72,7 +72,7 @@ def power(dnn, a, b):
 
 
 def gelu(dnn, x, *, approximate="none"):
-    return dnn.activation(x, {"none": "gelu"}[approximate])
+    return dnn.activation(x, {"none": "gelu", "tanh": "gelu_tanh"}[approximate])
 
 
 def hard_sigmoid(dnn, x, *, alpha=0.2, beta=0.5):
@@ -91,6 +91,7 @@ ACTIVATIONS = {
     "HardSwish": lambda dnn, x: dnn.activation(x, "hard_swish"),
     "LeakyRelu": lambda dnn, x, alpha=0.01: dnn.activation(x, "leaky_relu", coef=alpha),
     "LogSoftmax": lambda dnn, x, axis=-1: dnn.softmax(x, axis, log=True),
+    "Mish": lambda dnn, x: dnn.activation(x, "mish"),
     "Relu": lambda dnn, x: dnn.activation(x, "relu"),
     "Selu": selu,
     "Sigmoid": lambda dnn, x: dnn.activation(x, "sigmoid"),
@@ -118,6 +119,23 @@ def arg_reduction(op, dnn, x, *, axis=0, keepdims=1, select_last_index=0):
     backwards = dnn.to_device(x)[(slice(None),) * (axis % x.ndim) + (slice(None, None, -1),)]
     from_end = dnn.reduce(backwards, op, axis, keepdims=bool(keepdims))
     return dnn.pointwise("subtract", x.shape[axis] - 1, from_end)
+
+
+def cumsum(dnn, x, axis, *, exclusive=0, reverse=0):
+    axis = int(axis) % x.ndim
+    along = (slice(None),) * axis + (slice(None, None, -1 if reverse else 1),)
+    sums = dnn.cumsum(dnn.to_device(x)[along], axis)
+    if exclusive:
+        sums = dnn.pad(sums, [(1, -1)] + [0] * (x.ndim - 1 - axis))
+    return dnn.copy(sums[along], dtype=x.dtype)  # ONNX does not widen integers, and NumPy does.
+
+
+def top_k(dnn, x, k, *, axis=-1, largest=1, sorted=1):
+    if largest:
+        return dnn.top_k(x, k.item(), axis)
+    turned = dnn.pointwise("invert" if x.dtype.kind in "iu" else "negative", x)
+    _, indices = dnn.top_k(turned, k.item(), axis)
+    return dnn.gather_elements(x, indices, axis), indices
 
 
 # Pooling and convolution
@@ -185,6 +203,10 @@ def batch_norm(dnn, x, scale, bias, mean, var, *, epsilon=1e-5, momentum=0.9, tr
         dnn.copy(batch.reshape(-1), out=dnn.copy(running), alpha=1 - momentum, beta=momentum)
         for batch, running in ((saved.mean, mean), (biased, var))
     )
+
+
+def group_norm(dnn, x, scale, bias, *, num_groups, epsilon=1e-5):
+    return dnn.group_norm(x, num_groups, scale, bias, eps=epsilon)[0]
 
 
 def instance_norm(dnn, x, scale, bias, *, epsilon=1e-5):
@@ -296,11 +318,13 @@ MAPPING = {
     "Conv": conv,
     "ConvInteger": conv_integer,
     "ConvTranspose": conv_transpose,
+    "CumSum": cumsum,
     "Div": divide,
     "Dropout": dropout,
     "Gemm": gemm,
     "GlobalAveragePool": lambda dnn, x: dnn.pool(x, x.shape[2:], mode="avg"),
     "GlobalMaxPool": lambda dnn, x: dnn.pool(x, x.shape[2:]),
+    "GroupNormalization": group_norm,
     "InstanceNormalization": instance_norm,
     "LayerNormalization": layer_norm,
     "LRN": lrn,
@@ -312,4 +336,5 @@ MAPPING = {
     "Pow": power,
     "RMSNormalization": rms_norm,
     "Sum": partial(variadic, "add"),
+    "TopK": top_k,
 }

@@ -122,6 +122,7 @@ OPERATIONS = {
     "conv_transpose": of("conv_transpose", DY, W, CHANNEL, stride=2),
     "copy": of("copy", X),
     "ctc_loss": of("ctc_loss", SCORES, [[1, 2], [3, 3]], [5, 4], [2, 1]),
+    "cumsum": of("cumsum", X, 2),
     "drop_block": of("drop_block", X, 0.25, (2, 2), STATE),
     "drop_block_backward": of("drop_block_backward", DX, MASK),
     "dropout": of("dropout", X, 0.25, STATE),
@@ -134,6 +135,10 @@ OPERATIONS = {
     "gather_elements_backward": of("gather_elements_backward", SMALL, PLACES, X.shape, 2),
     "grid_sample": of("grid_sample", X, GRID),
     "grid_sample_backward": of("grid_sample_backward", X, GRID, SMALL),
+    "group_norm": of("group_norm", X, 2, CHANNEL, CHANNEL),
+    "group_norm_backward": of(
+        "group_norm_backward", X, DX, 2, CHANNEL, REFERENCE.group_norm(X, 2)[1]
+    ),
     "instance_norm": of("instance_norm", X, CHANNEL, CHANNEL),
     "instance_norm_backward": norm_backward("instance_norm", CHANNEL),
     "layer_norm": of("layer_norm", X, ROW, ROW),
@@ -141,6 +146,7 @@ OPERATIONS = {
     "lrn": of("lrn", X, 3),
     "lrn_backward": of("lrn_backward", X, REFERENCE.lrn(X, 3), DX, 3),
     "matmul": of("matmul", X, MATRIX, CHANNEL),
+    "matmul residual": of("matmul", X, MATRIX, residual=CHANNEL, dtype="float32"),
     "one_hot": of("one_hot", INDICES, 3),
     "pad": of("pad", X, ((1, 2), 1), mode="reflect"),
     "pad_backward": of("pad_backward", DX, ((1, 2), 1)),
@@ -163,10 +169,12 @@ OPERATIONS = {
     "rnn_dropout_state": of("rnn_dropout_state", 7),
     "rnn_training": of("rnn_training", STEPS, WEIGHTS, RNN, HIDDEN, HIDDEN, lengths=[5, 3]),
     "rnn_weights": of("rnn_weights", RNN, RNN.views(WEIGHTS)),
+    "scatter": of("scatter", X[:, :3], INDICES, 1, out=DX),
     "softmax": of("softmax", X, 1),
     "softmax_backward": of("softmax_backward", SOFT, DX, 1),
     "tile": of("tile", X, (2, 1)),
     "to_device": of("to_device", X),
+    "top_k": of("top_k", X, 2),
     "zeros": of("zeros", (2, 3), "float32"),
 }
 
