@@ -9,9 +9,10 @@ import multiprocessing
 import multiprocessing.pool
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import product
 from math import prod
 from random import Random
 from typing import Any
@@ -30,7 +31,7 @@ SHORTEST = 20
 """A call of fewer microseconds is mostly its launch."""
 WORST = 12
 COMPILING_SECONDS = 60
-TOLERANCE = {torch.float16: 1e-2, torch.float32: 1e-3}
+TOLERANCE = {torch.float16: 1e-2, torch.float32: 1e-3, torch.complex64: 1e-3}
 
 Case = partial[Pair]
 
@@ -256,18 +257,83 @@ def _round(d: Draw, backward: bool) -> Iterator[Case]:
     yield partial(calls.random_normal, d.shape(3))
 
 
-def odd_cases() -> list[Case]:
+def _filtering(d: Draw, backward: bool, dtype: str, boundary: str) -> Case:
+    rank, groups, most = d.choice([1, 2, 2, 3]), d.choice([1, 1, d.size(2, 32)]), d.choice([3, 32])
+    each, filters = (d.size(1, most if groups == 1 else 2) for _ in range(2))
+    taps, batch = tuple(d.size(1, [31, 9, 3][rank - 1]) | 1 for _ in range(rank)), d.size(1, 8)
+    # PyTorch pads by less than the size.
+    space = d.shape(rank, max(2**21 // (batch * groups * max(each, filters)), 1), max(taps))
+    x, w = (batch, groups * each, *space), (groups * filters, each, *taps)
+    which = d.choice(["filter", *["data"] * ("int" not in dtype)]) if backward else "forward"
+    return partial(calls.filtering, which, x, w, dtype, d.flag(), boundary, groups)
+
+
+def _further_round(d: Draw, backward: bool) -> Iterator[Case]:
+    """The kinds that `_round` leaves out. Adding them there would change its published draws."""
+    boundaries = ["edge", "reflect", "wrap"]
+    yield _filtering(d, backward, d.dtype(), d.choice(boundaries))
+    yield _filtering(d, backward, "complex64", "zeros")
+    yield _filtering(d, backward, d.choice(["uint8", "int16"]), d.choice(["zeros", *boundaries]))
+    for op in d.sample(sorted(calls.POINTWISE), 3):
+        shape, dtype = d.shape(4), "float32" if backward else d.dtype()
+        other = tuple(d.choice([n, 1]) for n in shape)
+        yield partial(calls.pointwise, backward, op, shape, other, dtype, d.flag())
+    mode = d.choice(["gelu_tanh", "mish", "silu"])
+    yield partial(calls.activation, backward, d.shape(4), d.dtype(), d.flag(), mode)
+    for last in (False, True):
+        batch, groups, each = d.size(1, 64), d.size(1, 64), d.size(1, 64)
+        shape = batch, groups * each, *d.shape(2, 2**23 // (batch * groups * each), 2)
+        yield partial(calls.group_norm, backward, shape, d.dtype(), last, groups)
+    ending = d.choice(["residual", "gelu_tanh", "float32"])
+    sizes = (min(size, 2**14) for size in d.shape(3, 2**29))
+    yield partial(calls.linear, *sizes, "float16" if ending == "float32" else d.dtype(), ending)
+    shape, axis = d.shape(3), d.randrange(3)
+    yield partial(calls.scatter, shape, d.dtype(), axis, d.size(1, shape[axis]))
+    shape, axis = d.shape(2, 2**22), d.randrange(2)
+    yield partial(calls.top_k, shape, d.dtype(), d.size(1, shape[axis]), axis)
+    yield partial(calls.cumsum, d.shape(3), d.dtype(), d.flag(), d.randrange(3))
+
+
+def odd_cases(draw_round: Callable[[Draw, bool], Iterator[Case]] = _round) -> list[Case]:
     draw = Draw(SEED)
-    return [case for number in range(ROUNDS) for case in _round(draw, bool(number % 2))]
+    return [case for number in range(ROUNDS) for case in draw_round(draw, bool(number % 2))]
 
 
-def sweep() -> None:
-    rows = [row for row in report(odd_cases(), "odd shapes") if row[1] > SHORTEST]
+def _sweep(cases: Sequence[Case], title: str) -> None:
+    rows = [row for row in report(cases, title) if row[1] > SHORTEST]
     measure.heading(f"the worst of {len(rows)} calls over {SHORTEST} µs", "µs")
     for row in sorted(rows, key=lambda row: row[2] / row[1])[:WORST]:
         measure.row(*row)
 
 
+def sweep() -> None:
+    _sweep(odd_cases(), "odd shapes")
+
+
+def more() -> None:
+    _sweep(odd_cases(_further_round), "odd shapes of more kinds")
+
+
+def _transformers() -> Iterator[Case]:
+    for rows, ending in product((1, 12608), ("residual", "gelu_tanh", "float32")):
+        yield partial(calls.linear, rows, 768, 3072, "float16", ending)
+    for count in (1, 512):
+        yield partial(calls.scatter, (1, 12, 1024, 64), "float16", 2, count)
+    for shape, k in product([(1, 50257), (1, 151936), (64, 151936)], (1, 50, 500)):
+        yield partial(calls.top_k, shape, "float32", k, 1)
+    for shape, k in [((65536, 64), 8), ((1, 50257), 50257)]:
+        yield partial(calls.top_k, shape, "float32", k, 1)
+    for shape, axis in [((1, 50257), 1), ((2**24,), 0), ((2**19, 32), 1), ((2**19, 32), 0)]:
+        yield partial(calls.cumsum, shape, "float32", False, axis)
+    layers = [((2, 320, 64, 64), 32), ((1, 128, 512, 512), 32), ((1, 16, 1024, 1024), 1)]
+    for (shape, groups), backward, last in product(layers, *[(False, True)] * 2):
+        yield partial(calls.group_norm, backward, shape, "float16", last, groups)
+
+
+def transformers() -> None:
+    report(list(_transformers()), "the small operations of language and diffusion models")
+
+
 if __name__ == "__main__":
-    measure.main(__doc__, kinds, sweep)
+    measure.main(__doc__, kinds, sweep, more, transformers)
     workers().terminate()

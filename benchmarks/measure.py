@@ -46,7 +46,8 @@ def random(shape: Sequence[int], dtype: torch.dtype, channels_last: bool = False
 
 def check(ours: object, theirs: torch.Tensor, tolerance: float) -> None:
     """A fast wrong answer is no result."""
-    got, expected = torch.from_dlpack(ours).double(), theirs.detach().double()
+    wide = torch.complex128 if theirs.is_complex() else torch.float64
+    got, expected = torch.from_dlpack(ours).to(wide), theirs.detach().to(wide)
     error = ((got.to(expected.device) - expected).norm() / expected.norm()).item()
     if got.shape != expected.shape or not error <= tolerance:
         raise AssertionError(f"the result is off by {error:.1e}, more than {tolerance:.0e}")

@@ -1,7 +1,7 @@
 """Each operation beside PyTorch's calls that give the same, built from plain arguments."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -20,6 +20,25 @@ REDUCTIONS = {
     "norm2": lambda x, axes: torch.linalg.vector_norm(x, 2, axes),
     "argmax": lambda x, axes: x.argmax(*axes),
 }
+ACTIVATIONS = {"gelu_tanh": partial(functional.gelu, approximate="tanh")}
+"""Those that `torch.nn.functional` does not have under our name."""
+POINTWISE = {
+    "add": torch.add,
+    "subtract": torch.sub,
+    "divide": torch.div,
+    "pow": torch.pow,
+    "maximum": torch.maximum,
+    "arctan2": torch.atan2,
+    "less": torch.lt,
+    "where": torch.where,
+    "exp": torch.exp,
+    "log": torch.log,
+    "rsqrt": torch.rsqrt,
+    "tanh": torch.tanh,
+    "erf": torch.erf,
+    "sin": torch.sin,
+}
+UNARY = ("exp", "log", "rsqrt", "tanh", "erf", "sin")
 Shape = tuple[int, ...]
 
 
@@ -40,7 +59,8 @@ class Pair(NamedTuple):
 
 
 def random(shape: Sequence[int], dtype: str = "float32", last: bool = False) -> torch.Tensor:
-    tensor = torch.randn(tuple(shape), device=DEVICE).to(getattr(torch, dtype))
+    drawn = torch.complex64 if dtype.startswith("complex") else torch.float32
+    tensor = torch.randn(tuple(shape), dtype=drawn, device=DEVICE).to(getattr(torch, dtype))
     last = last and tensor.ndim > 2
     return tensor.movedim(1, -1).contiguous().movedim(-1, 1) if last else tensor
 
@@ -87,6 +107,41 @@ def conv(which: str, x_shape: Shape, w_shape: Shape, dtype: str, last: bool, **o
     return Pair(lambda dnn: dnn.conv_backward_filter(x, dy, w_shape, **options), [theirs])
 
 
+def filtering(
+    which: str, x_shape: Shape, w_shape: Shape, dtype: str, last: bool, boundary: str, groups: int
+) -> Pair:
+    """A convolution that keeps the size. `dtype` is that of x, and may be complex or an integer."""
+    convolve, padding = (
+        getattr(functional, f"conv{len(x_shape) - 2}d"),
+        [n // 2 for n in w_shape[2:]],
+    )
+    if "int" in dtype:
+        x, w = (
+            (random(x_shape, last=last).abs() * 20).to(getattr(torch, dtype)),
+            random(w_shape, last=last),
+        )
+    else:
+        x, w = random(x_shape, dtype, last), random(w_shape, dtype, last)
+    w /= prod(w_shape[1:]) ** 0.5
+
+    def theirs(x: torch.Tensor, w: torch.Tensor) -> torch.Tensor:
+        if boundary == "zeros":
+            return convolve(x.to(w.dtype), w, padding=padding, groups=groups)
+        sides = [n for n in padding[::-1] for _ in range(2)]
+        return convolve(functional.pad(x.to(w.dtype), sides, PAD_MODES[boundary]), w, groups=groups)
+
+    options = {"padding": padding, "boundary": boundary, "groups": groups}
+    if which == "forward":
+        return Pair(lambda dnn: dnn.conv(x, w, **options), [lambda: theirs(x, w)])
+    dy = torch.randn_like(theirs(x, w))
+    if which == "data":
+        peer = gradients(lambda leaf: theirs(leaf, w), dy, x)
+        return Pair(lambda dnn: dnn.conv_backward_data(w, dy, x_shape, **options), [peer])
+    # PyTorch's forward pass has padded and widened x already, and ours does that again.
+    peer = gradients(lambda leaf: theirs(x, leaf), dy, w)
+    return Pair(lambda dnn: dnn.conv_backward_filter(x, dy, w_shape, **options), [peer])
+
+
 def image_gradient(side: int, taps: int) -> Pair:
     """PyTorch's best way to the data gradient of one channel is to filter with the flipped w."""
     dy, w, half = random((1, 1, side, side)), random((1, 1, taps, taps)), taps // 2
@@ -99,6 +154,29 @@ def image_gradient(side: int, taps: int) -> Pair:
 def matmul(a_shape: Shape, b_shape: Shape, dtype: str) -> Pair:
     a, b = random(a_shape, dtype), random(b_shape, dtype) / b_shape[-2] ** 0.5
     return Pair(lambda dnn: dnn.matmul(a, b), [lambda: a @ b])
+
+
+def linear(rows: int, inputs: int, outputs: int, dtype: str, ending: str) -> Pair:
+    """A layer with a bias that ends in a "residual" or in "gelu_tanh", or a "float32" product."""
+    a, w = random((rows, inputs), dtype), random((outputs, inputs), dtype) / inputs**0.5
+    bias, skip = random((outputs,), dtype), random((rows, outputs), dtype)
+    if ending == "residual":
+        return Pair(
+            lambda dnn: dnn.matmul(a, w.T, bias, residual=skip),
+            [lambda: functional.linear(a, w, bias).add_(skip)],
+        )
+    if ending == "gelu_tanh":
+        return Pair(
+            lambda dnn: dnn.matmul(a, w.T, bias, activation=ending),
+            [
+                lambda: ACTIVATIONS[ending](functional.linear(a, w, bias)),
+                lambda: torch._addmm_activation(bias, a, w.T, use_gelu=True),
+            ],
+        )
+    return Pair(
+        lambda dnn: dnn.matmul(a, w.T, dtype="float32"),
+        [lambda: torch.mm(a, w.T, out_dtype=torch.float32)],
+    )
 
 
 def pool(
@@ -197,6 +275,37 @@ def gather(backward: bool, shape: Shape, axis: int, count: int, elements: bool) 
     )
 
 
+def scatter(shape: Shape, dtype: str, axis: int, count: int) -> Pair:
+    """No index repeats, since PyTorch then leaves the winner open. Each side has its own out."""
+    x, ours = random((*shape[:axis], count, *shape[axis + 1 :]), dtype), random(shape, dtype)
+    indices, theirs = torch.randperm(shape[axis], device=DEVICE)[:count], ours.clone()
+    return Pair(
+        lambda dnn: dnn.scatter(x, indices, axis, out=ours),
+        [lambda: theirs.index_copy_(axis, indices, x)],
+    )
+
+
+def top_k(shape: Shape, dtype: str, k: int, axis: int) -> Pair:
+    """PyTorch orders ties as it likes, so only the values are compared."""
+    x = random(shape, dtype)
+    theirs = [lambda: x.topk(k, axis).values]
+    if k == 1:
+        theirs.append(lambda: x.max(axis, keepdim=True).values)
+    if 2 * k > shape[axis]:
+        theirs.append(lambda: x.sort(axis, descending=True).values.narrow(axis, 0, k))
+    return Pair(lambda dnn: dnn.top_k(x, k, axis)[0], theirs)
+
+
+def cumsum(shape: Shape, dtype: str, last: bool, axis: int) -> Pair:
+    """The answer is summed in float64, since PyTorch keeps a half sum in its own type."""
+    x = random(shape, dtype, last)
+    return Pair(
+        lambda dnn: dnn.cumsum(x, axis),
+        [lambda: x.cumsum(axis)],
+        expected=lambda got: x.double().cumsum(axis).to(x.dtype),
+    )
+
+
 def one_hot(count: int, depth: int) -> Pair:
     indices = torch.randint(depth, (count,), device=DEVICE)
     return Pair(
@@ -273,7 +382,7 @@ def activation(backward: bool, shape: Shape, dtype: str, last: bool, mode: str) 
     x = random(shape, dtype, last)
     return either(
         backward,
-        [getattr(functional, mode)],
+        [ACTIVATIONS.get(mode) or getattr(functional, mode)],
         [x],
         lambda dnn: dnn.activation(x, mode),
         lambda dnn, y, dy: dnn.activation_backward(x, y, dy, mode),
@@ -288,6 +397,36 @@ def multiply(backward: bool, a_shape: Shape, b_shape: Shape, dtype: str, last: b
         [a, b],
         lambda dnn: dnn.pointwise("multiply", a, b),
         lambda dnn, y, dy: dnn.pointwise_backward("multiply", (a, b), dy),
+    )
+
+
+def pointwise(
+    backward: bool, op: str, a_shape: Shape, b_shape: Shape, dtype: str, last: bool
+) -> Pair:
+    """The operands are positive, which is within every domain. A unary operation takes only a."""
+    a, b = random(a_shape, dtype, last).abs() + 0.5, random(b_shape, dtype).abs() + 0.5
+    inputs, condition = [a] if op in UNARY else [a, b], [a > 1] if op == "where" else []
+    return either(
+        backward and op != "less",
+        [partial(POINTWISE[op], *condition)],
+        inputs,
+        lambda dnn: dnn.pointwise(op, *condition, *inputs),
+        lambda dnn, y, dy: dnn.pointwise_backward(op, [*condition, *inputs], dy)[len(condition) :],
+    )
+
+
+def group_norm(backward: bool, shape: Shape, dtype: str, last: bool, groups: int) -> Pair:
+    """dy lies as x does, though PyTorch's own result always has its channels first."""
+    x, dy, scale, bias = (random(each, dtype, last) for each in [shape] * 2 + [shape[1:2]] * 2)
+    if not backward:
+        return Pair(
+            lambda dnn: dnn.group_norm(x, groups, scale, bias)[0],
+            [lambda: functional.group_norm(x, groups, scale, bias)],
+        )
+    saved = cache(lambda dnn: dnn.group_norm(x, groups, scale, bias)[1])
+    return Pair(
+        lambda dnn: dnn.group_norm_backward(x, dy, groups, scale, saved(dnn)),
+        [gradients(lambda x, *both: functional.group_norm(x, groups, *both), dy, x, scale, bias)],
     )
 
 
