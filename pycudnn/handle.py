@@ -21,6 +21,7 @@ from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
 from pycudnn.ops.ctc import CtcOperations
+from pycudnn.ops.cumsum import CumsumOperations
 from pycudnn.ops.dropout import DropoutOperations
 from pycudnn.ops.fill import FillOperations
 from pycudnn.ops.gather import GatherOperations
@@ -34,6 +35,7 @@ from pycudnn.ops.reduction import ReductionOperations
 from pycudnn.ops.remap import RemapOperations
 from pycudnn.ops.rnn import RnnOperations
 from pycudnn.ops.softmax import SoftmaxOperations
+from pycudnn.ops.top_k import TopKOperations
 from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
@@ -78,6 +80,7 @@ class Cudnn(
     ConvolutionOperations,
     CopyOperations,
     CtcOperations,
+    CumsumOperations,
     DropoutOperations,
     FillOperations,
     GatherOperations,
@@ -91,6 +94,7 @@ class Cudnn(
     RemapOperations,
     RnnOperations,
     SoftmaxOperations,
+    TopKOperations,
 ):
     """A handle: one device, one stream at a time, a memory pool and a plan cache.
 
