@@ -7,6 +7,7 @@ import pytest
 
 from pycudnn import Cudnn
 from pycudnn._ffi import ffi, lib
+from pycudnn.engines import Refusal
 from pycudnn.ops import attention
 from pycudnn.ops.attention import composition
 from pycudnn.runner import compiling
@@ -62,8 +63,8 @@ def way(request, monkeypatch):
         monkeypatch.setattr(composition, "BLOCK_ROWS", 96)
         monkeypatch.setattr(composition, "BLOCK_SCORES", 2**16)
         for engines in (attention.ATTENTION.engines, attention.BACKWARD.engines):
-            monkeypatch.delitem(engines, "graph")
-            monkeypatch.delitem(engines, "reference")
+            for other in ("graph", "reference"):
+                monkeypatch.setitem(engines, other, lambda *_: Refusal("the test rules it out"))
 
     def full_of_nan(session, size, scratch=Session.scratch):
         block = scratch(session, size)
