@@ -73,3 +73,9 @@ def test_a_product_with_a_bias_is_one_graph(activation):
     a, b, bias = (Tensor.dense(shape, "float16") for shape in ((4, 128, 64), (64, 32), (32,)))
     info, kernels = plan(matmul.MATMUL, (a, b, bias, None, None), (activation,), engine="graph")
     assert (info.fused, kernels) == (True, [])
+
+
+def test_a_float32_result_of_half_factors_is_one_graph_with_its_bias():
+    a, bias = Tensor.dense((128, 128), "float16"), Tensor.dense((128,), "float32")
+    info, kernels = plan(matmul.MATMUL, (a, a, bias, None, None), (None, "float32"), engine="graph")
+    assert (info.fused, kernels) == (True, [])

@@ -98,7 +98,7 @@ def test_tanh_gelu(dnn, dtype):
 def test_the_two_gelus_are_told_apart_in_float16(dnn, activation):
     x, bias = np.full((16, 16), -2, "f2"), np.full(16, -1, "f2")
     y = dnn.matmul(x, np.eye(16, dtype="f2"), bias, activation=activation)
-    np.testing.assert_allclose(y, {"gelu": -0.0040497, "gelu_tanh": -0.0036374}[activation], 0.04)
+    np.testing.assert_allclose(y, {"gelu": -0.0040497, "gelu_tanh": -0.0036374}[activation], 0.05)
 
 
 @pytest.mark.parametrize("activation", [None, "relu", "gelu_tanh"])

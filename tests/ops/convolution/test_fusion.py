@@ -54,11 +54,11 @@ def test_each_activation(gpu, activation):
     assert gpu.last_plan.fused == (activation not in unfused)
 
 
-@pytest.mark.parametrize("shape", [(32, 12, 12), (4, 32, 1, 1), (12,), ()])
-@pytest.mark.parametrize(("view", "channels"), [("first", 2), ("last", 32)])
-def test_the_residual_broadcasts(held, view, channels, shape):
-    x, w, bias, _ = layer(np.float16, channels, small_integers)
-    residual = small_integers(shape, np.float16, 5)
+@pytest.mark.parametrize("shape", [(8, 12, 12), (4, 8, 1, 1), (12,), ()])
+@pytest.mark.parametrize(("view", "channels", "dtype"), [("first", 1, "f4"), ("last", 32, "f2")])
+def test_the_residual_broadcasts(held, view, channels, dtype, shape):
+    x, w, bias, _ = layer(dtype, channels, small_integers)
+    w, bias, residual = w[:8], bias[:8], small_integers(shape, dtype, 5)
     total = REFERENCE.conv(wide(x), wide(w), wide(bias), padding=1) + residual
     y = conv("relu")(held, viewed(x, view, held), w, bias, held.to_device(residual))
     assert_equal(y, np.maximum(total, 0))
