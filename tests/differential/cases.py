@@ -29,7 +29,8 @@ class Case:
         sums: "" where a result comes from one element of each operand; "terms" where it sums many;
             "products" for what the accuracy contract names; "steps" for a recurrence.
         views: how the arrays and then the outputs lie, in turn. With "host " they stay there.
-        mode: "direct", "capture", or "tuned", which also runs every candidate.
+        mode: "direct"; "capture"; "tuned", which also runs every candidate; or "uncompiled", as
+            in a layer that has met many shapes.
     """
 
     call: str
@@ -636,9 +637,51 @@ def recurrent(d):
     return replace(case, settings=case.settings | {"tf32": False}) if cell == "relu" else case
 
 
+def attention(d):
+    dtype, batch = d.pick(*DTYPES, *HALVES), d.between(1, 3)
+    key_heads, width = d.between(1, 3), d.pick(8, 16, 64, 64, 128, 72, 5, 264)
+    heads, value_width = key_heads * d.pick(1, 1, 2, 3), d.pick(width, width, width, 8, 33)
+    lengths = 1, 1, 2, 7, 33, 64, 100, 128, 192, 257, 520
+    keys = d.pick(*lengths[1:])
+    queries = d.pick(keys, d.pick(*lengths))
+    scores = batch, heads, queries, keys
+    d.data("q", (*scores[:3], width), dtype, "normal", scale=d.pick(1, 1, 0, 3))
+    d.data("k", (batch, key_heads, keys, width), dtype, "normal", "integers")
+    d.data("v", (batch, key_heads, keys, value_width), dtype, "normal")
+    sides = [d.pick(None, 0, 1, 30, 130) for _ in range(2)]
+    given = "q, k, v, " + keywords(
+        scale=d.pick(None, None, 0.1, -0.05),
+        causal=d.pick(False, False, "top_left", "bottom_right"),
+        window=d.pick(None, None, tuple(sides)),
+    )
+    if d.pick(False, False, True):
+        given += ", mask=" + d.data("mask", d.broadcast(scores), "bool")
+    if biased := d.pick(False, False, True):
+        given += ", bias=" + d.data("bias", d.broadcast(scores), dtype, "normal", "masked")
+    for name, most in (("q_lengths", queries), ("kv_lengths", keys)):
+        if d.pick(False, False, True):
+            values = d.each(batch, 0, most), d.pick("int32", "int64", "uint16")
+            given += f", {name}=" + d.let(name, "np.array({}, {!r})".format(*values))
+    if d.flag():
+        case = d.case(f"dnn.attention({given})", "steps", engines=("classic",))
+    else:
+        d.data("dy", (*scores[:3], value_width), dtype, "normal")
+        call = f"dnn.attention_backward(dy, dnn.attention_training({given}DROPOUT)[1], "
+        case = d.case(
+            f"{call}bias={biased and d.flag()})", "steps", scales=False, engines=("classic",)
+        )
+        # Only our own generator draws the reference's mask, and cuDNN fuses only half types.
+        own = dtype not in HALVES or case.settings["engine"] == "classic"
+        dropout = own and d.flag() and d.let("state", "np.array([5, 9], 'uint64')")
+        case = replace(
+            case, call=case.call.replace("DROPOUT", ", dropout=0.25, state=state" * bool(dropout))
+        )
+    return replace(case, mode="uncompiled") if case.mode == "direct" and d.flag() else case
+
+
 SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwise, reduction]
 SMALL += [few_channels, filtering, complex_numbers, pooling, norm, lrn, random, indexing, remap]
-SMALL += [grid, ctc, recurrent, group_norm, scatter, top_k, cumsum]
+SMALL += [grid, ctc, recurrent, group_norm, scatter, top_k, cumsum, attention]
 LARGE = [large_convolution, large_matmul, large_batch_norm]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}
 

@@ -9,6 +9,7 @@ import warnings
 from functools import partial
 from itertools import cycle
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import ml_dtypes
 import numpy as np
@@ -26,6 +27,7 @@ from differential.arrays import (
     widest,
 )
 from pycudnn import Cudnn, NotSupportedError, RnnDescriptor
+from pycudnn.runner import compiling
 
 CONTRACT = {"float64": 1e-13, "float32": 5e-5, "tf32": 2e-3, "float16": 2e-3, "bfloat16": 1e-2}
 """The guide's bounds on the relative error of a convolution or matmul of normal data."""
@@ -43,7 +45,11 @@ def check(case, device=0):
         warnings.filterwarnings("ignore", ".*many times slower")
         expected = Expected(case)
         settings = case.settings if device != "cpu" else {}
-        with Cudnn(device, autotune=case.mode == "tuned", **settings) as dnn:
+        first_shapes = 0 if case.mode == "uncompiled" else compiling.FIRST_SHAPES
+        with (
+            patch.object(compiling, "FIRST_SHAPES", first_shapes),
+            Cudnn(device, autotune=case.mode == "tuned", **settings) as dnn,
+        ):
             try:
                 expected.hold(dnn)
             except NotSupportedError:
@@ -136,6 +142,10 @@ class Expected:
         if "ctc" in call:  # Log probabilities, which only our kernel sums in float64 for any x.
             summed_alike = self.precision == "float64" or self._is_classic("ctc")
             return 4 + len(arrays["x"]) * (place == 0) + 4 * _peak(self.exact[0]) * summed_alike
+        if "attention_backward" in call and place != 2:  # dy @ v.T, less dy times the rounded y.
+            (batch, heads, _, width), (_, _, keys, values) = arrays["q"].shape, arrays["v"].shape
+            factor = max(width**-0.5, 0.1) if place < 2 else (batch * heads * keys) ** 0.5 / 4
+            return factor * values**0.5 * _peak(self.exact[2])
         if "activation_backward" in call:  # A slope such as 1 - y * y.
             return np.nan_to_num(abs(arrays["dy"].astype(np.float64)), posinf=0)
         if "softmax_backward" in call:  # A sum is taken from each dy, and may be as large.

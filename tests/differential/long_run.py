@@ -15,6 +15,7 @@ from differential.judge import check
 from differential.search import search
 
 SHARES = {"large_convolution": 8, "convolution": 4, "pointwise": 2, "norm": 2, "matmul": 2}
+SHARES |= {"attention": 6}
 """How much of the time a family gets, where that is not 1."""
 
 

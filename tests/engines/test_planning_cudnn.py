@@ -66,7 +66,8 @@ def test_no_filter_gradient_adds_its_parts_in_a_half_type(monkeypatch, dtype):
     assert answers == {Refusal("an engine accumulates in low precision")}
 
 
-def test_the_graphs_that_cudnn_compiles(tmp_path):
+@pytest.mark.parametrize("file", ["compiled_graphs.py", "compiled_attention.py"])
+def test_the_graphs_that_cudnn_compiles(tmp_path, file):
     """cuDNN offers those only where it finds a driver, so it gets one that does nothing."""
     (header,) = {p for entry in sys.path for p in Path(entry).glob("nvidia/*/include/cuda.h")}
     # The CUDA runtime within cuDNN must give up, and its compiler must get a library and a kernel.
@@ -80,7 +81,7 @@ def test_the_graphs_that_cudnn_compiles(tmp_path):
     subprocess.run(command, input=source, text=True, check=True)
     printed = output_of(
         "import pytest, sys; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', sys.argv[1]]))",
-        Path(__file__).with_name("compiled_graphs.py"),
+        Path(__file__).with_name(file),
         LD_LIBRARY_PATH=f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}",
     )
     assert " passed" in printed

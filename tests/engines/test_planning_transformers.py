@@ -1,9 +1,9 @@
-"""NVRTC accepts the kernels of group norm, scatter, top_k and cumsum, with no GPU."""
+"""NVRTC accepts the kernels of attention, group norm, scatter, top_k and cumsum, with no GPU."""
 
 import pytest
 from absent_gpu import plan
 
-from pycudnn.ops import activation, cumsum, gather, matmul, norm, pointwise, top_k
+from pycudnn.ops import activation, attention, cumsum, gather, matmul, norm, pointwise, top_k
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.tensor import Tensor
 
@@ -84,3 +84,17 @@ def test_a_product_with_a_residual_and_another_dtype(result, launches):
     a, residual = Tensor.dense((64, 64), "float16"), Tensor.dense((64, 64), result)
     options = ("gelu_tanh", 0.0), result
     assert compiled(matmul.MATMUL, (a, a, None, residual, None), options)[1] == launches
+
+
+@pytest.mark.parametrize(("dtype", "architecture"), [("float16", 75), ("float64", 90)])
+def test_attention_in_blocks(dtype, architecture):
+    q, k = Tensor.dense((2, 4, 70, 12), dtype), Tensor.dense((2, 2, 90, 12), dtype)
+    mask, lengths = Tensor.dense((2, 1, 1, 90), "bool"), Tensor.dense((2,), "uint64")
+    inputs = q, k, k, mask, Tensor.dense((70, 90), dtype), lengths, lengths
+    stats, key = Tensor.dense(q.shape[:3], accumulator(dtype)), Tensor.dense((2,), "uint64")
+    options = "bottom_right", (9, 0), True, 0.1
+    for op, tensors, own in [
+        (attention.TRAINING, (*inputs, None, None, None, key), ()),
+        (attention.BACKWARD, (q, *inputs, q, stats, key, *[None] * 4), ("own", True)),
+    ]:
+        assert compiled(op, tensors, options + own, "none", architecture)[0] == "products in blocks"

@@ -64,6 +64,11 @@ def rnn_backward(dnn):
     return partial(dnn.rnn_backward, SCORES, saved, HIDDEN, HIDDEN)
 
 
+def attention_backward(dnn):
+    y, saved = dnn.attention_training(X, X, DX, bias=ROW, dropout=0.5, state=STATE.copy())
+    return partial(dnn.attention_backward, y, saved, bias=True)
+
+
 def candidates(dnn):
     dnn.reduce(CHANNEL, "sum")  # It has nothing to time.
     return partial(dnn.candidates, dnn.last_plan)
@@ -121,6 +126,9 @@ OPERATIONS = {
     "conv_backward_filter": of("conv_backward_filter", X, DY, W.shape),
     "conv_transpose": of("conv_transpose", DY, W, CHANNEL, stride=2),
     "copy": of("copy", X),
+    "attention": of("attention", X, X, DX, window=(2, 1), mask=MASK, q_lengths=[6, 3], scale=0.5),
+    "attention_backward": attention_backward,
+    "attention_training": of("attention_training", X, X, DX, bias=ROW, dropout=0.5, state=STATE),
     "ctc_loss": of("ctc_loss", SCORES, [[1, 2], [3, 3]], [5, 4], [2, 1]),
     "cumsum": of("cumsum", X, 2),
     "drop_block": of("drop_block", X, 0.25, (2, 2), STATE),

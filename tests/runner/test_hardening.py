@@ -201,7 +201,8 @@ def outputs(name):
     if "out" not in call.bound.arguments:
         return None
     result = mapped(call.outcome(), host)
-    return result[:3] if name == "Cudnn.rnn_training" else result
+    kept = {"Cudnn.rnn_training": slice(3), "Cudnn.attention_training": 0}
+    return result[kept[name]] if name in kept else result
 
 
 def has_fixed_values(name, changes):
