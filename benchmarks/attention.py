@@ -54,12 +54,12 @@ class Calls:
         if layer.key_mask:
             self.mask = torch.rand(layer.batch, 1, 1, keys[2], device="cuda") < 0.9
 
-    def ours(self, dnn: Cudnn) -> tuple[Any, ...]:
+    def ours(self, dnn: Cudnn, out: tuple[Any, ...] = (None,) * 4) -> tuple[Any, ...]:
         options = {"causal": self.layer.causal, "mask": self.mask}
         if not self.backward:
-            return (dnn.attention(*self.heads, **options),)
-        y, saved = dnn.attention_training(*self.heads, **options)
-        return y, *dnn.attention_backward(self.dy, saved)
+            return (dnn.attention(*self.heads, **options, out=out[0]),)
+        y, saved = dnn.attention_training(*self.heads, **options, out=out[0])
+        return y, *dnn.attention_backward(self.dy, saved, out=out[1:])
 
     def theirs(self) -> tuple[torch.Tensor, ...]:
         heads = [each.detach().requires_grad_(self.backward) for each in self.heads]
@@ -84,13 +84,14 @@ def willing(work: measure.Work) -> Iterator[str]:
 
 
 def compare(dnn: Cudnn, layer: Layer, dtype: torch.dtype, backward: bool) -> None:
-    calls = Calls(layer, dtype, backward)
-    replays = {name: measure.their_graph(calls.theirs) for name in willing(calls.theirs)}
-    ours = measure.our_graph(dnn, partial(calls.ours, dnn))
-    calls.check(calls.ours(dnn), calls.theirs())
+    calls, count = Calls(layer, dtype, backward), 1 if dtype == torch.float32 else 10
+    replays = {name: measure.their_graph(calls.theirs, count) for name in willing(calls.theirs)}
+    # PyTorch's calls in one graph reuse the memory of their results, so ours do too.
+    calls.check(results := calls.ours(dnn), calls.theirs())
+    ours = measure.our_graph(dnn, partial(calls.ours, dnn, results), count)
     assert dnn.last_plan
     scratch = (dnn.last_plan.workspace + dnn.last_plan.temporaries) / 1e6
-    taken, *others = measure.replay_times(ours, *replays.values(), rounds=9)
+    taken, *others = measure.replay_times(ours, *replays.values(), calls=count)
     best, name = min(zip(others, replays))
     measure.row(f"{layer}, {PASSES[backward]}", taken, best, name, f"{scratch:.0f}")
     dnn.clear()
@@ -116,7 +117,7 @@ def float16() -> None:
 def float32() -> None:
     measure.heading("GPU time of (B, H, S, D), float32", "µs", "PyTorch", "back end", "scratch, MB")
     with Cudnn() as dnn:
-        for layer in [*LAYERS, Layer(1, 2, 16384, 32)]:
+        for layer in [*LAYERS, Layer(1, 2, 4096, 64), Layer(1, 2, 16384, 32)]:
             compare(dnn, layer, torch.float32, True)
 
 

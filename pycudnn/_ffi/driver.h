@@ -64,6 +64,7 @@ int cuStreamGetCaptureInfo_v2(uintptr_t stream, int *status, unsigned long long 
 int cuThreadExchangeStreamCaptureMode(int *mode);
 int cuStreamBeginCapture_v2(uintptr_t stream, int mode);
 int cuStreamEndCapture(uintptr_t stream, uintptr_t *graph);
+int cuGraphCreate(uintptr_t *graph, unsigned flags);
 int cuGraphInstantiateWithFlags(uintptr_t *executable, uintptr_t graph, unsigned long long flags);
 int cuGraphLaunch(uintptr_t executable, uintptr_t stream);
 int cuGraphExecDestroy(uintptr_t executable);

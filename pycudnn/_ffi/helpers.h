@@ -8,7 +8,7 @@ int pc_bind(uintptr_t library, const char *name);
 int pc_is_mapped(uintptr_t address, size_t bytes);
 
 /* launch.c */
-enum { PC_SWITCHED = 1, PC_CAPTURING = 2, PC_KEPT_PACKS = 16 };
+enum { PC_SWITCHED = 1, PC_CAPTURING = 2, PC_KEPT_PACKS = 16, PC_USES_BEFORE_REPLAY = 32 };
 
 typedef struct {
     uintptr_t context;
@@ -30,6 +30,12 @@ typedef union {
     int integer;
 } pc_value;
 
+/* A variant pack, and once it has been used often, a CUDA graph that does the same. */
+typedef struct {
+    uintptr_t pack, executable;
+    int uses;
+} pc_pack;
+
 typedef struct {
     pc_queue *queue;
     uintptr_t plan;
@@ -38,7 +44,8 @@ typedef struct {
     int64_t *ids;           /* Each tensor's unique id. */
     pc_value *values;
     uintptr_t *addresses;   /* For each of the latest variant packs, its `count` addresses. */
-    uintptr_t packs[PC_KEPT_PACKS];
+    int replays;            /* Whether its packs get CUDA graphs. */
+    pc_pack packs[PC_KEPT_PACKS];
     int next_pack;
 } pc_graph_plan;
 

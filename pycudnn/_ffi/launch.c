@@ -103,25 +103,68 @@ static int make_pack(const pc_graph_plan *plan, const uintptr_t *addresses, uint
     return status;
 }
 
+/* The CUDA graph of a pack, or 0. The relaxed mode spares another library's capture. */
+static uintptr_t instantiate(const pc_graph_plan *plan, uintptr_t pack)
+{
+    uintptr_t graph, executable = 0;
+    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    cuThreadExchangeStreamCaptureMode(&mode);
+    if (!cuGraphCreate(&graph, 0)) {
+        if (cudnnBackendPopulateCudaGraph(plan->queue->cudnn, plan->plan, pack, graph) ||
+            cuGraphInstantiateWithFlags(&executable, graph, 0))
+            executable = 0;
+        cuGraphDestroy(graph);
+    }
+    cuThreadExchangeStreamCaptureMode(&mode);
+    return executable;
+}
+
+/* The driver lets a launch that is in flight end first. */
+static void forget_replay(pc_pack *kept)
+{
+    if (kept->executable)
+        cuGraphExecDestroy(kept->executable);
+    kept->executable = kept->uses = 0;
+}
+
+/* cudnnBackendExecute encodes attention's tensor maps anew at each call, and takes the host more
+   than twice as long as a CUDA graph's launch. Returns whether a graph has been launched. */
+static int replay(const pc_graph_plan *plan, pc_pack *kept)
+{
+    int capturing = 0;
+    if (plan->queue->stream)
+        cuStreamIsCapturing(plan->queue->stream, &capturing);
+    if (capturing)
+        return 0;
+    if (kept->uses < PC_USES_BEFORE_REPLAY && ++kept->uses == PC_USES_BEFORE_REPLAY)
+        kept->executable = instantiate(plan, kept->pack);
+    return kept->executable && !cuGraphLaunch(kept->executable, plan->queue->stream);
+}
+
 /* Pools hand out the same addresses again and again, so the latest packs are kept. */
 static int execute_on(pc_graph_plan *plan, const uintptr_t *addresses)
 {
-    uintptr_t pack = 0;
+    pc_pack *kept = NULL;
     size_t bytes = plan->count * sizeof *addresses;
-    for (int i = 0; !pack && i < PC_KEPT_PACKS; i++)
+    for (int i = 0; !kept && i < PC_KEPT_PACKS && plan->packs[i].pack; i++)
         if (!memcmp(plan->addresses + i * plan->count, addresses, bytes))
-            pack = plan->packs[i];
-    if (!pack) {
+            kept = plan->packs + i;
+    if (!kept) {
+        uintptr_t pack;
         int status = make_pack(plan, addresses, &pack), place = plan->next_pack;
         if (status)
             return status;
-        if (plan->packs[place])
-            cudnnBackendDestroyDescriptor(plan->packs[place]);
-        plan->packs[place] = pack;
+        kept = plan->packs + place;
+        forget_replay(kept);
+        if (kept->pack)
+            cudnnBackendDestroyDescriptor(kept->pack);
+        kept->pack = pack;
         memcpy(plan->addresses + place * plan->count, addresses, bytes);
         plan->next_pack = (place + 1) % PC_KEPT_PACKS;
     }
-    return cudnnBackendExecute(plan->queue->cudnn, plan->plan, pack);
+    if (plan->replays && replay(plan, kept))
+        return 0;
+    return cudnnBackendExecute(plan->queue->cudnn, plan->plan, kept->pack);
 }
 
 /* execute(address of a pc_graph_plan, list of pointers, tuple of scalars): cuDNN's status. */
@@ -134,8 +177,13 @@ static PyObject *execute(PyObject *self, PyObject *const *arguments, Py_ssize_t 
         return NULL;
     for (int i = 0; i < plan->count; i++) {
         const int kind = plan->arguments[i].kind;
-        if (kind == PC_SCALAR)
-            plan->values[i].real = words[i].scalar;
+        if (kind == PC_SCALAR) {
+            const pc_value value = {words[i].scalar};
+            if (plan->replays && value.integer != plan->values[i].integer) /* A graph holds it. */
+                for (int pack = 0; pack < PC_KEPT_PACKS; pack++)
+                    forget_replay(plan->packs + pack);
+            plan->values[i] = value;
+        }
         addresses[i] = kind == PC_ADDRESS ? words[i].address : (uintptr_t)(plan->values + i);
     }
     int status;
@@ -147,8 +195,10 @@ static PyObject *execute(PyObject *self, PyObject *const *arguments, Py_ssize_t 
 
 void pc_destroy_packs(pc_graph_plan *plan)
 {
-    for (int i = 0; i < PC_KEPT_PACKS && plan->packs[i]; i++)
-        cudnnBackendDestroyDescriptor(plan->packs[i]);
+    for (int i = 0; i < PC_KEPT_PACKS && plan->packs[i].pack; i++) {
+        forget_replay(plan->packs + i);
+        cudnnBackendDestroyDescriptor(plan->packs[i].pack);
+    }
 }
 
 /* launch(address of a pc_kernel, list of pointers, tuple of scalars): the driver's status.

@@ -24,7 +24,7 @@ INSTALL = (
 _PARTS = ("graph", "engines_precompiled", "engines_runtime_compiled", "heuristic", "ops", "cnn")
 _LATER_PARTS = ("adv", "engines_tensor_ir", "ext")
 _LATER_FUNCTIONS = "Gnn|Conv1d|Subquadratic|CudaGraph|ExecutionPlanWorkspace"
-"""What cuDNN 9.0 lacks. No engine calls these."""
+"""What cuDNN 9.0 lacks. No engine calls one that the loaded version lacks."""
 
 
 @dataclass(frozen=True)

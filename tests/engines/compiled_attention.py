@@ -29,7 +29,10 @@ def planned(made, target, view="first", dropout=0.0):
     )
     if made.layout != "BHSD":
         q, k, v, dy = (Tensor.dense(t.shape, t.dtype, (0, 2, 1, 3)) for t in (q, k, v, dy))
-    inputs, band = [q, k, v, *others], (options.get("causal", False), options.get("window"), True)
+    inputs, band = (
+        [q, k, v, *others],
+        (options.get("causal", False), options.get("window"), "default"),
+    )
     yield prepare(ATTENTION, [*inputs, None], {}, band, "none", target).info
     state = Tensor.dense((2,), "uint64") if dropout else None
     call = prepare(TRAINING, [*inputs, *[None] * 3, state], {}, (*band, dropout), "none", target)

@@ -92,7 +92,7 @@ def test_attention_in_blocks(dtype, architecture):
     mask, lengths = Tensor.dense((2, 1, 1, 90), "bool"), Tensor.dense((2,), "uint64")
     inputs = q, k, k, mask, Tensor.dense((70, 90), dtype), lengths, lengths
     stats, key = Tensor.dense(q.shape[:3], accumulator(dtype)), Tensor.dense((2,), "uint64")
-    options = "bottom_right", (9, 0), True, 0.1
+    options = "bottom_right", (9, 0), "default", 0.1
     for op, tensors, own in [
         (attention.TRAINING, (*inputs, None, None, None, key), ()),
         (attention.BACKWARD, (q, *inputs, q, stats, key, *[None] * 4), ("own", True)),

@@ -1,6 +1,6 @@
 """The ways in which attention runs, as a fixture's parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
@@ -20,6 +20,7 @@ class Way:
 
     dnn: Cudnn
     name: str
+    guarded: list = field(default_factory=list)
 
     def put(self, array, layout="BHSD"):
         if not isinstance(array, np.ndarray):
@@ -33,13 +34,18 @@ class Way:
         return self.dnn.to_device(thirds)[:, :, 1].transpose(0, 2, 1, 3)
 
     def poisoned(self, like, layout="BHSD"):
-        return self.put(np.full_like(like, np.nan), layout)
+        """Room for a result, between two samples that must stay as they are."""
+        shape = (len(like) + 2, *like.shape[1:])
+        self.guarded.append(self.put(np.full(shape, np.nan, like.dtype), layout))
+        return self.guarded[-1][1:-1]
 
     def run(self, method, *arguments, **options):
         result = getattr(self.dnn, method)(*arguments, **options)
         plan = self.dnn.last_plan
         ran = {"graph": "ragged" if "ragged" in plan.algorithm else "exact"}.get(plan.engine)
         assert (ran or plan.engine) == self.name, plan
+        for array in self.guarded:
+            assert np.isnan(array.to_host()[[0, -1]]).all(), "it wrote beside a result"
         return result
 
     def both_passes(self, q, k, v, dy, options, layout="BHSD", **more):
@@ -62,6 +68,7 @@ def way(request, monkeypatch):
     if name == "composition":
         monkeypatch.setattr(composition, "BLOCK_ROWS", 96)
         monkeypatch.setattr(composition, "BLOCK_SCORES", 2**16)
+        monkeypatch.setattr(composition, "_FILLING_ROWS", 200)
         for engines in (attention.ATTENTION.engines, attention.BACKWARD.engines):
             for other in ("graph", "reference"):
                 monkeypatch.setitem(engines, other, lambda *_: Refusal("the test rules it out"))

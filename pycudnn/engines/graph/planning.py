@@ -21,6 +21,7 @@ _WINOGRAD = {
     getattr(raw, f"CUDNN_NUMERICAL_NOTE_WINOGRAD{tile}")
     for tile in ("", "_TILE_4x4", "_TILE_6x6", "_TILE_13x13")
 }
+_MAKES_GRAPHS = raw.CUDNN_BEHAVIOR_NOTE_SUPPORTS_CUDA_GRAPH_NATIVE_API
 _MAX_CANDIDATES = 24
 _MAX_KNOBS = 20
 _MAX_NOTES = 64
@@ -51,17 +52,22 @@ def search(
     tf32: bool = False,
     winograd: bool = False,
     unnoted: Mapping[int, int] | None = None,
+    replays: bool = False,
 ) -> Choices:
     """cuDNN's engines for one graph, the most promising first.
 
     Args:
         tf32, winograd: whether engines of these kinds may run.
         unnoted: by an engine's number, a numerical note that it should carry and does not.
+        replays: a launch that keeps coming with the same addresses becomes a CUDA graph, where
+            its engine can make one.
     """
     # The first port of the first node reads the data.
     dtype = graph.tensors[next(iter(graph.nodes[0].ports.values()))].tensor.dtype
     barred = _barred_notes(dtype, tf32, winograd, target.settings.deterministic)
-    return Choices(_Search(graph, target, barred, unnoted or {}).choices(), _MAX_CANDIDATES)
+    return Choices(
+        _Search(graph, target, barred, unnoted or {}, replays).choices(), _MAX_CANDIDATES
+    )
 
 
 class _Search:
@@ -71,7 +77,9 @@ class _Search:
         target: Target,
         barred: dict[int, str],
         unnoted: Mapping[int, int],
+        replays: bool,
     ) -> None:
+        self._replays = replays
         self._graph, self._target, self._barred, self._unnoted = graph, target, barred, unnoted
         self._gpu: dict[str, object]
         if target.profile:
@@ -134,8 +142,9 @@ class _Search:
         if workspace > self._target.settings.workspace_limit:
             return Refusal("an engine needs more than workspace_limit")
         winograd = bool(notes & _WINOGRAD)
+        replays = self._replays and _MAKES_GRAPHS in engine.get("behavior_note", _MAX_NOTES)
         return Plan(
-            partial(_bind, plan, self._graph, self._target.gpu_queue),
+            partial(_bind, plan, self._graph, self._target.gpu_queue, replays),
             name + ", Winograd" * winograd,
             workspace,
             needs_repair=winograd,
@@ -160,7 +169,11 @@ class _Search:
 
 
 def _bind(
-    plan: raw.BackendDescriptor, graph: OperationGraph, queue: GpuQueue, bound: Binding
+    plan: raw.BackendDescriptor,
+    graph: OperationGraph,
+    queue: GpuQueue,
+    replays: bool,
+    bound: Binding,
 ) -> Launch:
     given = {name: each for name, each in graph.tensors.items() if each.kind != "virtual"}
     count, ids = len(given) + 1, unique_ids(graph)
@@ -177,7 +190,7 @@ def _bind(
         ffi.new("pc_value[]", values),
         ffi.new("uintptr_t[]", count * lib.PC_KEPT_PACKS),
     )
-    kept = ffi.new("pc_graph_plan *", (queue.native, int(plan), count, *arrays))
+    kept = ffi.new("pc_graph_plan *", (queue.native, int(plan), count, *arrays, replays))
     # A plan may own compiled code, which must outlive the work that is queued.
     needs = plan, arrays, queue.native, queue.cudnn
     owner = queue.gpu.own(0, lambda _: lib.pc_destroy_packs(kept), needs)

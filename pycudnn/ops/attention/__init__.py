@@ -8,7 +8,7 @@ import numpy as np
 
 from pycudnn.ops.attention import composition, graph, reference
 from pycudnn.ops.attention import problem as checks
-from pycudnn.ops.attention.problem import FORWARD_INPUTS, LENGTHS, Diagonal, Generator
+from pycudnn.ops.attention.problem import FORWARD_INPUTS, LENGTHS, Diagonal, Generator, Scale
 from pycudnn.ops.base import Array, Operations, several
 from pycudnn.ops.host_integers import host_integers
 from pycudnn.problems.messages import naming
@@ -20,6 +20,7 @@ from pycudnn.runner.runner import Runner
 Window = tuple[int | None, int | None]
 
 _MOST = sys.float_info.max
+_LEAST_FLOAT32 = 2.0**-126
 
 
 class AttentionSaved(NamedTuple):
@@ -100,8 +101,12 @@ def _unlisted(method: str, mask: Array, *lengths: Array) -> list[Array]:
     ]
 
 
-def _scale(method: str, scale: float | None) -> tuple[float, ...]:
-    return () if scale is None else (scalar(method, "scale", scale, -_MOST),)
+def _scale(method: str, scale: float | None) -> tuple[Scale, tuple[float, ...]]:
+    """Its class, and the call's scalars."""
+    if scale is None:
+        return "default", ()
+    number = scalar(method, "scale", scale, -_MOST)
+    return "positive" if number >= _LEAST_FLOAT32 else "other", (number,)
 
 
 class AttentionOperations(Operations):
@@ -149,10 +154,8 @@ class AttentionOperations(Operations):
         if mask is not None or q_lengths is not None or kv_lengths is not None:
             mask, q_lengths, kv_lengths = _unlisted("attention", mask, q_lengths, kv_lengths)
         operands = q, k, v, mask, bias, q_lengths, kv_lengths, out
-        if scale is None:
-            return self._run(ATTENTION, operands, (causal, window, True), alpha, beta)
-        own = _scale("attention", scale)
-        return self._run(ATTENTION, operands, (causal, window, False), alpha, beta, own)
+        kind, own = _scale("attention", scale)
+        return self._run(ATTENTION, operands, (causal, window, kind), alpha, beta, own)
 
     def attention_training(
         self,
@@ -182,8 +185,8 @@ class AttentionOperations(Operations):
         """
         name, runner = TRAINING.name, self._runner
         mask, *lengths = _unlisted(name, mask, q_lengths, kv_lengths)
-        dropout, own = scalar(name, "dropout", dropout, 0.0, 1.0), _scale(name, scale)
-        inputs, options = (q, k, v, mask, bias, *lengths), (causal, window, scale is None, dropout)
+        dropout, (kind, own) = scalar(name, "dropout", dropout, 0.0, 1.0), _scale(name, scale)
+        inputs, options = (q, k, v, mask, bias, *lengths), (causal, window, kind, dropout)
         operands = *inputs, out, None, None, state if dropout else None
         with runner.lock:  # No other thread may run between this call and its `last_plan`.
             y, stats, key = self._run(TRAINING, operands, options, 1.0, 0.0, own)
@@ -204,12 +207,13 @@ class AttentionOperations(Operations):
         """dq, dk and dv, and with `bias=True` also dbias. It leaves `saved` as it is."""
         name = BACKWARD.name
         if not isinstance(saved, AttentionSaved):
-            kind = type(saved).__name__
-            raise TypeError(f"{name}: saved is of type {kind}, but must be from attention_training")
+            given = type(saved).__name__
+            raise TypeError(f"{name}: saved is of type {given}, but must be from {TRAINING.name}")
         with naming(name):
             count = 4 if flag("bias", bias) else 3
         dropout = scalar(name, "saved.dropout", saved.dropout, 0.0, 1.0)
-        options = saved.causal, saved.window, saved.scale is None, dropout, saved.generator, bias
+        kind, own = _scale(name, saved.scale)
+        options = saved.causal, saved.window, kind, dropout, saved.generator, bias
         operands = dy, *saved[:10], *(*several(name, out, count), None)[:4]
-        results = self._run(BACKWARD, operands, options, 1.0, 0.0, _scale(name, saved.scale))
+        results = self._run(BACKWARD, operands, options, 1.0, 0.0, own)
         return tuple(results[:count])

@@ -27,6 +27,8 @@ from pycudnn.runner.operation import Operation
 
 BLOCK_SCORES = 2**25
 BLOCK_ROWS = 512
+_FILLING_ROWS = 8192
+"""The rows of a stack from which its product with v has a tile for each multiprocessor."""
 _SLOW_FROM = 2**22
 """The count of scores from which a half type's call is far slower here than in cuDNN."""
 
@@ -83,9 +85,13 @@ def _keys_seen(problem: Problem[Attention], queries: range) -> range:
 def _places(problem: Problem[Attention]) -> Iterator[_Place]:
     (batch, heads, queries, keys), key_heads = score_shape(problem), problem["k"].shape[1]
     group = heads // key_heads
-    for rows in _pieces(queries, min(BLOCK_ROWS, BLOCK_SCORES // keys) // group):
+    # cuBLASLt splits the long sums of one matrix among multiprocessors, but not those of a stack.
+    stacked = min(batch * key_heads * min(queries * group, BLOCK_ROWS), BLOCK_SCORES // keys)
+    large = min(queries * group, 2 * BLOCK_ROWS) * keys >= BLOCK_SCORES // 16
+    alone = large and stacked < _FILLING_ROWS
+    for rows in _pieces(queries, min(BLOCK_ROWS * (1 + alone), BLOCK_SCORES // keys) // group):
         seen = _keys_seen(problem, rows)
-        matrices = BLOCK_SCORES // (len(rows) * group * len(seen))
+        matrices = 1 if alone else BLOCK_SCORES // (len(rows) * group * len(seen))
         for stack in product(_pieces(batch, matrices // key_heads), _pieces(key_heads, matrices)):
             yield _Place(*stack, rows, range(group), seen)
 

@@ -106,8 +106,9 @@ class _Launches:
             self.places[name] = start.moved(row * tables.tensor.byte_strides[0])
         written = [name for name in (*PER_HEAD, "stats") if problem.outputs.get(name)]
         cleared = written * has_lengths(problem)
-        # Inference saves a launch by clearing first. A sum over grouped heads would undo that.
-        early = cleared * (cleared == ["out"])
+        # Inference saves a launch by clearing first. cuDNN would undo that in a sum over grouped
+        # heads, and for a single query, whose length it ignores.
+        early = cleared * (cleared == ["out"] and "q_lengths" not in problem.tensors)
         self.steps.add(lengths.plan(problem, self.target, tables, early), tables=start)
         if cleared and not early:
             self.after.append((lengths.plan(problem, self.target, None, cleared), {}))
@@ -211,7 +212,7 @@ def _fused_plan(launches: _Launches) -> Plan | Refusal:
     found: Plan | Refusal | None = target.shared.pop(key, None)
     if not found:
         graph = (nodes.backward if "dy" in fused.tensors else nodes.forward)(fused)
-        engines = search(graph, replace(target, compiles=True))
+        engines = search(graph, replace(target, compiles=True), replays=True)
         found = first_plan(lambda *_: engines, problem, target)
     if isinstance(found, Plan) and launches.ragged:
         target.shared[key] = found

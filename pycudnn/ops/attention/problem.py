@@ -25,6 +25,8 @@ from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
 Diagonal = Literal["top_left", "bottom_right"]
+Scale = Literal["default", "positive", "other"]
+"""The class of the scale. The number itself is a scalar of the launch."""
 Generator = Literal["own", "cudnn", "cudnn ragged"]
 """What draws a dropout mask. cuDNN's masks are its own, and depend on the sizes in its plan."""
 
@@ -45,6 +47,7 @@ class Attention:
     before: int | None = None
     after: int | None = None
     bottom_right: bool = False
+    positive_scale: bool = True
     dropout: float = 0.0
     generator: Generator | None = None
 
@@ -113,7 +116,7 @@ def check_attention(
     kv_lengths: Tensor | None,
     causal: object,
     window: object,
-    default_scale: bool,
+    scale: Scale,
 ) -> Problem[Attention]:
     dtype = float_dtype(q=q, k=k, v=v)
     _expect_heads(q, k, v)
@@ -131,11 +134,12 @@ def check_attention(
                 raise TypeError(f"{name} is {lengths.dtype}, but must be integers")
             expect_shape(name, lengths, (batch,), "one for each sample")
     mask, bias = (t and _lifted(n, t, scores) for n, t in (("mask", mask), ("bias", bias)))
+    band = _band(causal, window, queries, keys, bool(q_lengths or kv_lengths))
     return Problem(
         dict(zip(FORWARD_INPUTS, (q, k, v, mask, bias, q_lengths, kv_lengths))),
         {"out": Tensor.dense((*q.shape[:3], v.shape[3]), dtype, q.order)},
-        _band(causal, window, queries, keys, bool(q_lengths or kv_lengths)),
-        constants={"scale": q.shape[3] ** -0.5} if default_scale else {},
+        replace(band, positive_scale=scale != "other"),
+        constants={"scale": q.shape[3] ** -0.5} if scale == "default" else {},
         lengths=dict(zip(LENGTHS, (queries, keys))),
     )
 
@@ -146,8 +150,8 @@ def _stats(q: Tensor) -> Tensor:
 
 def check_training(*arguments: Any) -> Problem[Attention]:
     """Takes what `check_attention` does, with the state after the operands, and then the rate."""
-    *operands, state, causal, window, default_scale, dropout = arguments
-    problem = check_attention(*operands, causal, window, default_scale)  # type: ignore[call-arg]
+    *operands, state, causal, window, scale, dropout = arguments
+    problem = check_attention(*operands, causal, window, scale)  # type: ignore[call-arg]
     if dropout and not state:
         raise TypeError(f"dropout is {dropout}, which needs a state; see dropout_state")
     key = state and check_key(state).output
@@ -161,8 +165,8 @@ def check_training(*arguments: Any) -> Problem[Attention]:
 
 def check_backward(dy: Tensor, *arguments: Any) -> Problem[Attention]:
     """Takes the forward pass's inputs and outputs, its options, the generator, and `bias`."""
-    *operands, y, stats, key, causal, window, default_scale, dropout, generator, wanted = arguments
-    forward = check_attention(*operands, causal, window, default_scale)  # type: ignore[call-arg]
+    *operands, y, stats, key, causal, window, scale, dropout, generator, wanted = arguments
+    forward = check_attention(*operands, causal, window, scale)  # type: ignore[call-arg]
     q, k, v, _, bias, *_ = operands
     float_dtype(q=q, dy=dy, y=y)
     expect_shape("dy", dy, forward.output.shape, "like y")

@@ -43,6 +43,9 @@ def refusal(problem: Problem[Attention]) -> Refusal | None:
         "cuDNN 9.11 and 9.12 are wrong in this gradient": (
             backward and version[1] in (11, 12) and width > 128
         ),
+        "cuDNN finds the greatest score before scaling, so the scale must be positive": (
+            not band.positive_scale
+        ),
         "cuDNN has no gradient for one key": backward and keys == 1,
         "cuDNN cannot drop every weight": band.dropout == 1,
         "the forward pass drew a dropout mask that cuDNN cannot": band.generator == "own",

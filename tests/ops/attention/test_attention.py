@@ -7,6 +7,7 @@ from attention_ways import EVERY, FUSED, ON_CPU, on_gpu, ways
 from support import BFLOAT16, FLOATS, VIEWS, assert_equal, finite_difference, normal, viewed, wide
 
 from pycudnn import Cudnn, NotSupportedError
+from pycudnn._ffi import lib
 
 SOME = ["everything", "packed", "decoding", "odd heads", "zero lengths, grouped"]
 
@@ -110,11 +111,43 @@ def test_scaling_host_arrays_and_lists(dnn, dtype):
 
 def test_a_new_scale_or_length_needs_no_new_plan(dnn):
     q, k, v, *_ = case().arrays(np.float16)
-    for number, (scale, length) in enumerate([(0.1, 77), (0.3, 5), (0.0, 60)]):
+    for number, (scale, length) in enumerate([(0.1, 77), (0.3, 5), (1e-9, 60)]):
         options = {"scale": scale, "kv_lengths": np.array([length, 9])}
         y = dnn.attention(q, k, v, **options)
         assert_all_near([y], [weights(q, k, **options) @ wide(v)], np.float16)
         assert dnn.usage().plans == 1, number
+
+
+@ways(*FUSED)
+@pytest.mark.parametrize("name", ["plain", "decoding", "everything"])
+def test_calls_that_keep_coming_see_new_values_and_scales_and_can_be_captured(way, name):
+    """By then cuDNN's launch has become a CUDA graph."""
+    *arrays, options = CASES[name].arrays(np.float16)
+    dnn, (q, k, v, dy) = way.dnn, map(way.put, arrays)
+    placed = {name: way.put(value) for name, value in options.items()}
+    y, *outs = (dnn.empty(each.shape, "float16") for each in (dy, q, k, v))
+
+    def both_passes(scale):
+        saved = dnn.attention_training(q, k, v, **placed | {"scale": scale}, out=y)[1]
+        dnn.attention_backward(dy, saved, out=outs)
+
+    def hold(scale):
+        expected = by_definition(*arrays, **options | {"scale": scale})
+        assert_all_near([y, *outs], expected, np.float16)
+
+    for scale in (0.1, 0.2):
+        both_passes(scale)
+        hold(scale)
+        for _ in range(3 * lib.PC_USES_BEFORE_REPLAY):
+            both_passes(scale)
+        q.copy_from(np.negative(arrays[0], out=arrays[0]))
+        both_passes(scale)
+        hold(scale)
+    with dnn.capture() as graph:
+        both_passes(0.2)
+    q.copy_from(np.negative(arrays[0], out=arrays[0]))
+    graph.launch()
+    hold(0.2)
 
 
 @pytest.mark.parametrize("dtype", FLOATS[::2], ids=str)

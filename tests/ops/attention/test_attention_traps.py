@@ -46,6 +46,16 @@ def test_what_lies_past_a_length_has_no_effect(way, dtype, heads):
     assert not any(each[1, :, 130:].any() for each in results[2:])
 
 
+@pytest.mark.parametrize("scale", [-0.3, 0, 1e-50])
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_scale_that_is_not_positive(dnn, scale, causal):
+    *arrays, _ = case(lengths=(192, 192)).arrays(np.float16)
+    dnn.attention_training(*arrays[:3], scale=0.3, causal=causal)
+    y, saved = dnn.attention_training(*arrays[:3], scale=scale, causal=causal)
+    results = y, *dnn.attention_backward(arrays[3], saved)
+    assert_all_near(results, by_definition(*arrays, scale=scale, causal=causal), np.float16)
+
+
 @ways(*EVERY)
 def test_a_query_that_a_bias_leaves_no_key_gives_zeros(way):
     q, k, v, dy, options = case(bias=(2, 4, 77, 77)).arrays(np.float16)
