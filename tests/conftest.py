@@ -47,7 +47,7 @@ def pytest_runtest_makereport(item, call):
     """The libraries that we exchange arrays with are too big for the test extra."""
     report = yield
     lacking = re.search(
-        r"No module named '(torch|torchvision|cupy|jax|numba)'",
+        r"No module named '(torch|torchvision|transformers|cupy|jax|numba)'",
         str(call.excinfo and call.excinfo.value),
     )
     if lacking and not item.config.getoption("--require-gpu"):
