@@ -9,6 +9,7 @@ from functools import partial, reduce
 from math import prod
 
 import numpy as np
+from onnx_attention import attention
 from onnx_indexing import INDEXING
 from support import onnx_padding
 
@@ -311,6 +312,7 @@ MAPPING = {
     **INDEXING,
     "ArgMax": partial(arg_reduction, "argmax"),
     "ArgMin": partial(arg_reduction, "argmin"),
+    "Attention": attention,
     "AveragePool": average_pool,
     "BatchNormalization": batch_norm,
     "BitShift": bit_shift,
