@@ -28,6 +28,7 @@ FROM_TRANSFORMERS = {
 """The greedy continuation and the logit of each of its tokens, from GPT2LMHeadModel of
 transformers 5.17.0 in float64."""
 
+LETTERS = ascii_lowercase + "."
 SMALL = {
     "model_type": "gpt2",
     "activation_function": "gelu_new",
@@ -36,8 +37,8 @@ SMALL = {
     "n_head": 2,
     "n_embd": 128,
     "n_positions": 16,
-    "vocab_size": 27,
-    "eos_token_id": 26,
+    "vocab_size": len(LETTERS),
+    "eos_token_id": None,
 }
 WEIGHTS = plain_gpt2.random_weights(SMALL)
 EACH_DTYPE = pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float16", 1e-2)])
@@ -71,7 +72,7 @@ def assert_near(logits, expected, tolerance):
 @pytest.fixture
 def folder(tmp_path):
     """The small model, with a token for each letter."""
-    letters = {letter: number for number, letter in enumerate(ascii_lowercase + ".")}
+    letters = {letter: number for number, letter in enumerate(LETTERS)}
     model = {"type": "BPE", "vocab": letters, "merges": []}
     tokenizer = {"version": "1.0", "added_tokens": [], "model": model, "decoder": {"type": "Fuse"}}
     (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
@@ -160,7 +161,7 @@ def test_the_script_reads_a_folder_and_stops_at_the_end_of_a_text(folder, device
 
     whole = printed()
     assert (whole[:3], len(whole)) == ("abc", 11)
-    end = {"eos_token_id": ascii_lowercase.index(whole[-1])}
+    end = {"eos_token_id": LETTERS.index(whole[-1])}
     (folder / "config.json").write_text(json.dumps(SMALL | end))
     assert printed() == whole[: whole.index(whole[-1], 3)]
 
