@@ -184,7 +184,7 @@ def load(source: str) -> tuple[Config, Weights, Any]:
     config = json.loads(config_file.read_text())
     if (config.get("model_type"), config.get("activation_function")) != ("gpt2", "gelu_new"):
         raise ValueError(f"{source} is no GPT-2, by its config.json")
-    tokenizer = Tokenizer.from_file(str(tokenizer_file))
+    tokenizer: Any = Tokenizer.from_file(str(tokenizer_file))
     if hasattr(tokenizer, "compile"):  # From tokenizers 1.0 on, only a compiled one encodes.
         tokenizer = tokenizer.compile()
     return config, load_file(weights_file), tokenizer
@@ -200,7 +200,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", help='a GPU\'s number or "cpu"; by default GPU 0, if it exists')
     arguments = parser.parse_args()
-    device = arguments.device or ("0" if pycudnn.device_count() else "cpu")
+    device: Any = arguments.device or ("0" if pycudnn.device_count() else "cpu")
     sampling = {name: getattr(arguments, name) for name in ("top_k", "temperature", "seed")}
     try:
         config, weights, tokenizer = load(arguments.model)
