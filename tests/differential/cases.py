@@ -643,7 +643,7 @@ def attention(d):
     heads, value_width = key_heads * d.pick(1, 1, 2, 3), d.pick(width, width, width, 8, 33)
     lengths = 1, 1, 2, 7, 33, 64, 100, 128, 192, 257, 520
     keys = d.pick(*lengths[1:])
-    queries = d.pick(keys, d.pick(*lengths))
+    queries = d.pick(keys, keys, 1, *[d.pick(*lengths)] * 2)
     scores = batch, heads, queries, keys
     d.data("q", (*scores[:3], width), dtype, "normal", scale=d.pick(1, 1, 0, 3))
     d.data("k", (batch, key_heads, keys, width), dtype, "normal", "integers")
@@ -663,7 +663,7 @@ def attention(d):
             values = d.each(batch, 0, most), d.pick("int32", "int64", "uint16")
             given += f", {name}=" + d.let(name, "np.array({}, {!r})".format(*values))
     if d.flag():
-        case = d.case(f"dnn.attention({given})", "steps", engines=("classic",))
+        case = d.case(f"dnn.attention({given})", "steps", engines=("classic", "graph"))
     else:
         d.data("dy", (*scores[:3], value_width), dtype, "normal")
         call = f"dnn.attention_backward(dy, dnn.attention_training({given}DROPOUT)[1], "

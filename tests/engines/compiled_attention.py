@@ -11,7 +11,7 @@ from absent_gpu import h200
 from attention_cases import CASES, case
 from support import REFERENCE, viewed
 
-from pycudnn.ops.attention import ATTENTION, BACKWARD, TRAINING
+from pycudnn.ops.attention import ATTENTION, BACKWARD, TRAINING, decoding
 from pycudnn.ops.attention.graph import generator_of
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner import compiling
@@ -48,6 +48,7 @@ def forms(plans):
 
 @pytest.fixture(params=[False, True], ids=["exact", "ragged"])
 def ragged(request, monkeypatch):
+    monkeypatch.setattr(decoding, "MOST_HEADS", 0)
     monkeypatch.setattr(compiling, "FIRST_SHAPES", 0 if request.param else 4)
     return request.param
 

@@ -98,3 +98,11 @@ def test_attention_in_blocks(dtype, architecture):
         (attention.BACKWARD, (q, *inputs, q, stats, key, *[None] * 4), ("own", True)),
     ]:
         assert compiled(op, tensors, options + own, "none", architecture)[0] == "products in blocks"
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("bfloat16", 256), ("float32", 4), ("float64", 64)])
+def test_attention_for_one_query(dtype, width):
+    q, k = Tensor.dense((2, 4, 1, width), dtype), Tensor.dense((2, 2, 90, width), dtype)
+    row, lengths = Tensor.dense((90,), dtype), Tensor.dense((2,), "uint8")
+    tensors = q, k, k, row.packed("bool"), row, lengths, lengths, None
+    assert compiled(attention.ATTENTION, tensors, (False, None, "default")) == ("decoding", 1)

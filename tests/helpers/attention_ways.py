@@ -9,7 +9,7 @@ from pycudnn import Cudnn
 from pycudnn._ffi import ffi, lib
 from pycudnn.engines import Refusal
 from pycudnn.ops import attention
-from pycudnn.ops.attention import composition
+from pycudnn.ops.attention import composition, decoding
 from pycudnn.runner import compiling
 from pycudnn.runner.session import Session
 
@@ -65,11 +65,15 @@ def way(request, monkeypatch):
     """Its parameter is a device and a name, and perhaps the handle's settings."""
     device, name, *settings = request.param
     monkeypatch.setattr(compiling, "FIRST_SHAPES", 0 if name == "ragged" else 2**30)
+    monkeypatch.setattr(decoding, "MOST_HEADS", 2**30 if name == "kernel" else 0)
+    monkeypatch.setattr(decoding, "MOST_BYTES", 2**30)
     if name == "composition":
         monkeypatch.setattr(composition, "BLOCK_ROWS", 96)
         monkeypatch.setattr(composition, "BLOCK_SCORES", 2**16)
         monkeypatch.setattr(composition, "_FILLING_ROWS", 200)
-        for engines in (attention.ATTENTION.engines, attention.BACKWARD.engines):
+        for engines in (
+            op.engines for op in (attention.ATTENTION, attention.TRAINING, attention.BACKWARD)
+        ):
             for other in ("graph", "reference"):
                 monkeypatch.setitem(engines, other, lambda *_: Refusal("the test rules it out"))
 

@@ -31,6 +31,7 @@ class Reducer:
         results: what `emit` writes. They have size 1 on the reduced axes.
         applied: what `apply` writes, if anything. Its name is "out".
         template: the file that defines struct State, of at most `words` values.
+        includes: the files that come before it.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Reducer:
     template: Path = FRAME / "fold.cu"
     words: int = 1
     scalars: Sequence[str] = ()
+    includes: Sequence[Path] = ()
 
     @property
     def shape(self) -> Shape:
@@ -191,7 +193,7 @@ def _launch_plan(
     plan = source.kernel_plan(
         target,
         reducer.name,
-        [reducer.template, FRAME / "reduction.cu"],
+        [*reducer.includes, reducer.template, FRAME / "reduction.cu"],
         operands,
         geometry,
         (launch.blocks, launch.slices),

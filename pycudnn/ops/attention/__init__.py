@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycudnn.ops.attention import composition, graph, reference
+from pycudnn.engines import Engine
+from pycudnn.ops.attention import composition, decoding, graph, reference
 from pycudnn.ops.attention import problem as checks
 from pycudnn.ops.attention.problem import FORWARD_INPUTS, LENGTHS, Diagonal, Generator, Scale
 from pycudnn.ops.base import Array, Operations, several
@@ -47,24 +48,27 @@ class AttentionSaved(NamedTuple):
     generator: Generator
 
 
+_FORWARD_ENGINES: dict[str, Engine] = {
+    "graph": graph.plan,
+    "reference": reference.plan_forward,
+    "composition": composition.plan_forward,
+}
 ATTENTION = Operation(
     "attention",
     FORWARD_INPUTS,
     checks.check_attention,
-    {
-        "graph": graph.plan,
-        "reference": reference.plan_forward,
-        "composition": composition.plan_forward,
-    },
+    {**_FORWARD_ENGINES, "kernel": decoding.plan},
     scalars=("scale",),
     optional=frozenset({"mask", "bias", *LENGTHS, "state"}),
     own_dtype=frozenset({"mask", *LENGTHS, "saved.stats", "saved.key", "state"}),
+    prefers=decoding.preferred,
     layer=checks.layer,
 )
 TRAINING = replace(
     ATTENTION,
     name="attention_training",
     check=checks.check_training,
+    engines=_FORWARD_ENGINES,
     outputs=("out", "saved.stats", "saved.key"),
     updated=("state",),
 )

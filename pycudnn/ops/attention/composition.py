@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pycudnn.engines import Answer, Refusal, Target
 from pycudnn.engines.plan import Source
 from pycudnn.ops import dropout
-from pycudnn.ops.attention import kernel, reference
+from pycudnn.ops.attention import block_kernels, reference
 from pycudnn.ops.attention import problem as checks
 from pycudnn.ops.attention.problem import LENGTHS, Attention, Block, has_lengths, score_shape
 from pycudnn.ops.copy import COPY, ZEROS
@@ -36,7 +36,7 @@ _WEIGHTS = Operation(
     "attention_weights",
     ("x", "mask", "bias", *LENGTHS),
     checks.check_weights,
-    {"kernel": kernel.plan_weights, "reference": reference.plan_weights},
+    {"kernel": block_kernels.plan_weights, "reference": reference.plan_weights},
     outputs=("out", "stats"),
     optional=frozenset({"mask", "bias", *LENGTHS}),
 )
@@ -44,13 +44,13 @@ _WEIGHTS_BACKWARD = Operation(
     "attention_weights_backward",
     ("p", "dp"),
     checks.check_weights_backward,
-    {"kernel": kernel.plan_weights_backward, "reference": reference.plan_weights_backward},
+    {"kernel": block_kernels.plan_weights_backward, "reference": reference.plan_weights_backward},
 )
 _DROP = Operation(
     "attention_dropout",
     ("x", "key"),
     checks.check_drop,
-    {"kernel": kernel.plan_drop, "reference": reference.plan_drop},
+    {"kernel": block_kernels.plan_drop, "reference": reference.plan_drop},
 )
 
 

@@ -24,11 +24,6 @@ struct Geometry {
 #undef X
 };
 
-template <class T> int clamped(T length, int64 most)
-{
-    return length < 1 ? 0 : uint64(length) < uint64(most) ? int(length) : int(most);
-}
-
 inline int2 lengths_of(int64 sample, const Call &call, const Geometry &g)
 {
     return make_int2(clamped(Q_LENGTH, g.queries), clamped(KV_LENGTH, g.keys));

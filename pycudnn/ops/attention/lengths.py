@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel.source import THREADS, Operand, kernel_plan, named
+from pycudnn.ops.attention.block_kernels import PRELUDE
 from pycudnn.ops.attention.problem import LENGTHS, Attention, score_shape
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor, ceil_div
@@ -58,7 +59,7 @@ def plan(
     return kernel_plan(
         target,
         "attention_lengths",
-        [Path(__file__).with_suffix(".cu")],
+        [PRELUDE, Path(__file__).with_suffix(".cu")],
         [],
         [*sizes, *steps, table_step, per_sample, *strides],
         batch * per_sample,

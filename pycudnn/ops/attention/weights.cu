@@ -1,12 +1,7 @@
 // A block's attention weights, for reduction.cu: the softmax of its products, scaled, biased and
 // masked. As separate operations these would each pass over the block, which is most of the time.
 //
-// Defined by kernel.py: SEEN and SCORE, expressions of the inputs; and STATS.
-
-template <class T> int clamped(T length, double most)
-{
-    return length < 1 ? 0 : uint64(length) < uint64(most) ? int(length) : int(most);
-}
+// Defined by block_kernels.py: SEEN and SCORE, expressions of the inputs; and STATS.
 
 inline value_t score_of(const Inputs &inputs, int lane, const Call &call)
 {
@@ -17,11 +12,7 @@ inline value_t score_of(const Inputs &inputs, int lane, const Call &call)
 struct State {
     value_t peak, sum;
 
-    // Starting from the lowest finite number, -inf needs no case of its own.
-    static State empty()
-    {
-        return {value_t(sizeof(value_t) == 4 ? -0x1.fffffep127 : -0x1.fffffffffffffp1023), 0};
-    }
+    static State empty() { return {LOWEST, 0}; }
     void merge(State other)
     {
         value_t rise = other.peak - peak, ratio = exp(-fabs(rise));

@@ -18,14 +18,42 @@ def hold(way, case, dtype):
     assert_all_near(way.both_passes(q, k, v, dy, options, case.layout), expected, dtype)
 
 
-@ways(*EVERY)
-@pytest.mark.parametrize("name", CASES)
-def test_inference(way, name):
-    q, k, v, dy, options = (case := CASES[name]).arrays(np.float16)
+def hold_inference(way, case, dtype):
+    q, k, v, dy, options = case.arrays(dtype)
     given = [way.put(each, case.layout) for each in (q, k, v)]
     placed = {name: way.put(value) for name, value in options.items()}
     y = way.run("attention", *given, **placed, out=way.poisoned(dy, case.layout))
-    assert_all_near([y], by_definition(q, k, v, dy, **options), np.float16)
+    assert_all_near([y], by_definition(q, k, v, dy, **options), dtype)
+
+
+@ways(*EVERY)
+@pytest.mark.parametrize("name", CASES)
+def test_inference(way, name):
+    hold_inference(way, CASES[name], np.float16)
+
+
+@ways(on_gpu("kernel"))
+@pytest.mark.parametrize("name", [name for name in CASES if "decoding" in name])
+def test_the_kernel_for_one_query(way, name):
+    hold_inference(way, CASES[name], np.float16)
+
+
+@ways(on_gpu("kernel"))
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("vectors", [(1, 1), (9, 2), (3, 32)], ids=str)
+def test_the_kernel_for_one_query_with_any_head_size(way, vectors, dtype):
+    widths = tuple(count * 16 // dtype.itemsize for count in vectors)
+    options = {"window": (None, 600), "scale": -0.2, "mask": (900,), "kv_lengths": [900, 450]}
+    hold_inference(way, case(lengths=(1, 900), widths=widths, **options), dtype)
+
+
+@ways(on_gpu("kernel"))
+def test_the_kernel_for_one_query_keeps_nan_and_reads_nothing_past_a_length(way):
+    q, k, v, *_ = case(lengths=(1, 300)).arrays(np.float16)
+    k[0, :, 200:] = v[0, :, 200:] = q[1, 0, 0, 3] = k[1, 1, 299, 3] = v[1, 2, 0] = np.nan
+    y = way.run("attention", q, k, v, kv_lengths=[200, 300])
+    assert np.isnan(y).any(3).ravel().tolist() == np.isnan(y).all(3).ravel().tolist()
+    assert np.isnan(y).all(3).ravel().tolist() == [False] * 4 + [True] * 3 + [False]
 
 
 @ways(*EVERY)
@@ -150,8 +178,9 @@ def test_calls_that_keep_coming_see_new_values_and_scales_and_can_be_captured(wa
     hold(0.2)
 
 
-@pytest.mark.parametrize("dtype", FLOATS[::2], ids=str)
-def test_one_graph_serves_a_decoding_loop_and_clamps_its_lengths(dnn, dtype):
+@ways(*ON_CPU, *map(on_gpu, ["exact", "composition", "kernel"]))
+def test_one_graph_serves_a_decoding_loop_and_clamps_its_lengths(way):
+    dnn, dtype = way.dnn, np.float16
     q, k, v, *_ = case(heads=(8, 2), lengths=(1, 300), widths=(64, 64)).arrays(dtype)
     given, lengths = list(map(dnn.to_device, (q, k, v))), dnn.zeros(2, "int64")
     with dnn.capture() as graph:

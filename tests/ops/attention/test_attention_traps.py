@@ -84,14 +84,15 @@ def test_ever_new_sizes_share_one_plan_and_each_is_right(gpu, layout, more):
     assert len(gpu._runner.target.shared) == 2
 
 
-@pytest.mark.gpu
-def test_growing_slices_of_a_cache_are_used_in_place(gpu):
+@ways(*FUSED, on_gpu("kernel"))
+def test_growing_slices_of_a_cache_are_used_in_place(way):
+    gpu = way.dnn
     q, k, v = normal((2, 8, 1, 64), "f2"), *(normal((2, 2, 256, 64), "f2", seed) for seed in (1, 2))
     cache = [
         gpu.to_device(np.where(np.arange(256)[:, None] < 110, each, np.nan)) for each in (k, v)
     ]
     for length in range(101, 111):
-        y = gpu.attention(gpu.to_device(q), *(each[:, :, :length] for each in cache))
+        y = way.run("attention", gpu.to_device(q), *(each[:, :, :length] for each in cache))
         assert gpu.last_plan.copies == ()
         expected = weights(q, k[:, :, :length]) @ np.repeat(wide(v[:, :, :length]), 4, 1)
         assert_all_near([y], [expected], np.float16)

@@ -12,6 +12,8 @@ from pycudnn.ops.attention.problem import LENGTHS, Block, has_lengths
 from pycudnn.ops.dropout.kernel import RANDOM
 from pycudnn.problems.problem import Problem
 
+PRELUDE = Path(__file__).with_name("prelude.cu")
+
 
 def plan_weights(problem: Problem[Block], target: Target) -> Plan:
     x, band = problem["x"], problem.params.attention
@@ -43,7 +45,8 @@ def plan_weights(problem: Problem[Block], target: Target) -> Plan:
         named(problem, "stats"),
         output_of(problem),
         defines=defines,
-        template=Path(__file__).with_name("weights.cu"),
+        template=PRELUDE.with_name("weights.cu"),
+        includes=[PRELUDE],
         words=2,
         scalars=["scale", "row", "column", *constants],
     )
