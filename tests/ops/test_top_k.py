@@ -2,7 +2,18 @@
 
 import numpy as np
 import pytest
-from support import FLOATS, VIEWS, assert_equal, host, normal, put, small_integers, viewed, wide
+from support import (
+    FLOATS,
+    REFERENCE,
+    VIEWS,
+    assert_equal,
+    host,
+    normal,
+    put,
+    small_integers,
+    viewed,
+    wide,
+)
 
 
 def compare(dnn, x, k, axis=-1, views=("first",) * 3):
@@ -41,7 +52,60 @@ def test_each_series_of_launches(dnn, shape, k, dtype):
     compare(dnn, normal(shape, dtype), k)
 
 
-@pytest.mark.parametrize("k", [7, 3000])
+GROUPS, RADIX = "groups, select", "radix"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "dtype", "k", "axis", "algorithm"),
+    [
+        ((305, 137), "float16", 1, 0, "sweep"),
+        ((1, 300_001), "float32", 1, 1, "sweep in"),
+        ((7, 151_937), "float16", 50, 1, GROUPS),
+        ((2**20 + 1,), "float64", 2, 0, GROUPS),
+        ((2100, 500), "float32", 131, 0, GROUPS),
+        ((2, 530_001), "float32", 2500, 1, f"{GROUPS}, merge"),
+        ((2, 270_001), "float16", 80_000, 1, RADIX),
+        ((2**19,), "float32", 2**19, 0, RADIX),
+        ((4097, 129), "float32", 600, 0, RADIX),
+        ((3, 180_001), "float64", 50_000, 1, RADIX),
+        ((530, 1000), "bfloat16", 999, 1, RADIX),
+    ],
+)
+def test_each_way_through_a_large_array(gpu, shape, dtype, k, axis, algorithm):
+    compare(gpu, normal(shape, dtype), k, axis)
+    assert gpu.last_plan.algorithm.startswith(algorithm)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("k", "algorithm"), [(1, "sweep"), (300, GROUPS), (150_000, RADIX)])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "bool", "int8", "int32", "uint64"])
+def test_ties_and_extremes_in_a_large_array(gpu, dtype, k, algorithm):
+    """One line is all the lowest value, whose key may be that of a tile's or a group's padding."""
+    if np.dtype(dtype).kind == "f":
+        choices = np.array([-np.inf, -1, -0.0, 0.0, np.inf, np.nan, -np.nan], dtype)
+    elif dtype == "bool":
+        choices = np.array([False, True])
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        choices = np.array([low, low + 1, 1, high - 1, high], dtype)
+    x = np.random.default_rng(0).choice(choices, (4, 270_001))
+    x[0], x[1, :-1] = choices[0], choices[0]
+    values, indices = gpu.top_k(x, k)
+    for got, expected in zip((values, indices), REFERENCE.top_k(x, k)):
+        np.testing.assert_array_equal(got, expected, strict=True)
+    assert gpu.last_plan.algorithm.startswith(algorithm)
+
+
+def test_the_one_largest_keeps_the_sign_of_its_zero(dnn):
+    x = np.zeros((2, 5000), np.float32)
+    x[:, :700], x[0, 700], x[1, 701:] = -1, -0.0, -0.0
+    values, indices = dnn.top_k(x, 1)
+    assert_equal(indices, 700)
+    assert np.signbit(values).tolist() == [[True], [False]]
+
+
+@pytest.mark.parametrize("k", [1, 7, 3000])
 def test_ties_go_to_the_lowest_index(dnn, k):
     compare(dnn, small_integers((2, 7000)), k)
     compare(dnn, np.full(7000, -np.inf, np.float32), k)
@@ -49,7 +113,9 @@ def test_ties_go_to_the_lowest_index(dnn, k):
 
 @pytest.mark.parametrize("turn", range(len(VIEWS)))
 def test_any_axis_and_strides(dnn, turn):
-    compare(dnn, normal((6, 35, 9), FLOATS[turn % 4]), 4, turn % 3, (VIEWS * 2)[turn : turn + 3])
+    x, views = normal((6, 35, 9), FLOATS[turn % 4]), (VIEWS * 2)[turn : turn + 3]
+    for k in (1, 4):
+        compare(dnn, x, k, turn % 3, views)
 
 
 def test_long_columns(dnn):

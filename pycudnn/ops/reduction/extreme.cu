@@ -19,11 +19,12 @@ struct State {
             return;
         if (wins)
             *this = other;
-        else if (tie)
 #ifdef APPLIED
+        else if (tie)
             mark += other.mark;
 #else
-            mark = min(mark, other.mark);
+        else if (tie && other.mark < mark) // The two zeros tie, so `best` must go with its mark.
+            *this = other;
 #endif
     }
     void settle(int64, const Call &) {}

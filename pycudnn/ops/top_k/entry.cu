@@ -2,23 +2,28 @@
 // all of x k times.
 //
 // A line is all of the axis at one position of the others. Between launches, each line is a series of
-// sorted runs of entries: a launch reads `source` and writes `runs`, or if it is the last, the results.
+// entries: a launch reads `source` and writes `runs`, or if it is the last, the results.
 //
-// Defined by kernel.py: WORD, an unsigned type that holds a key or an index; RANK, of the axes that
-// count the lines; and whether this launch is the FIRST, and the LAST.
+// Defined by passes.py: WORD, an unsigned type that holds a key or an index; BITS, the one that is as
+// wide as an element; RANK, of the axes that count the lines; and whether this launch is the FIRST,
+// and the LAST.
 
 typedef WORD word_t;
 
-// Keys rise as values do, with both zeros alike and every NaN at the top.
-template <class V> word_t key_of(V value)
+// Keys rise as values do, with both zeros alike and every NaN at the top. A key has no more bits than
+// an element, since each byte costs radix.cu a pass.
+template <class T> word_t key_of(T element)
 {
-    constexpr word_t SIGN = word_t(1) << (8 * sizeof(word_t) - 1);
-    if constexpr (IS_FLOAT<V>) {
-        word_t bits = sizeof(word_t) == 8 ? word_t(__double_as_longlong(double(value)))
-                                          : word_t(__float_as_uint(float(value)));
-        return value != value ? ~word_t(0) : value < 0 ? ~bits : bits | SIGN;
+    constexpr word_t SIGN = word_t(1) << (8 * sizeof(T) - 1), ALL = SIGN | (SIGN - 1);
+    auto value = widen(element);
+    if constexpr (IS_FLOAT<decltype(value)>) {
+        union {
+            T element;
+            BITS bits;
+        } both = {element};
+        return value != value ? ALL : value < 0 ? both.bits ^ ALL : both.bits | SIGN;
     } else {
-        return IS_SIGNED<V> ? word_t(value) ^ SIGN : word_t(value);
+        return IS_SIGNED<T> ? (word_t(value) ^ SIGN) & ALL : word_t(value);
     }
 }
 
@@ -41,12 +46,17 @@ struct Lines {
     int64 length;                     // The elements or entries that this launch reads in each.
     int64 source_stride, runs_stride; // From one line to the next, in entries.
 
+    Entry element(const Call &call, index_t line, index_t at) const
+    {
+        index_t base[OPERANDS] = {};
+        offsets.add_offsets(line, base);
+        return {key_of(call.x[base[x_operand] + at * index_t(steps[x_operand])]), word_t(at)};
+    }
+
     Entry read(const Call &call, index_t line, index_t at) const
     {
 #if FIRST
-        index_t base[OPERANDS] = {};
-        offsets.add_offsets(line, base);
-        return {key_of(widen(call.x[base[x_operand] + at * index_t(steps[x_operand])])), word_t(at)};
+        return element(call, line, at);
 #else
         return ((const Entry *)call.source)[line * index_t(source_stride) + at];
 #endif

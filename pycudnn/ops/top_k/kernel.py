@@ -1,48 +1,36 @@
-"""Plans the launches of select.cu and merge.cu that leave one run of k entries for each line."""
+"""Chooses how to find the k largest, and plans the ways that compare entries."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from math import isqrt
 
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
-from pycudnn.engines.kernel.source import THREADS, Operand, kernel_plan, named, power_of_two
-from pycudnn.engines.steps import Steps
+from pycudnn.engines.kernel.source import THREADS, power_of_two
+from pycudnn.ops.reduction.kernel import locate
+from pycudnn.ops.top_k import radix
+from pycudnn.ops.top_k.passes import Pass, Series
 from pycudnn.ops.top_k.problem import TopK
-from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
-from pycudnn.problems.tensor import Tensor, ceil_div
+from pycudnn.problems.tensor import ceil_div
 
-_HERE = Path(__file__).parent
 _TILE = 2048
 _TILE_THREADS = 512
+_LARGE = 2**19
+"""With fewer elements, the count of launches matters more than the work that each does."""
+_MOST_MEMBERS = 32
+"""One thread reads all of a group, so larger groups would leave the GPU idle."""
 
 
-class _Pass(NamedTuple):
-    """One launch.
-
-    Attributes:
-        length: the elements or entries that it reads in each line.
-        stride: the room that its result takes for each line.
-        fields: the rest of its Geometry.
-    """
-
-    template: str
-    length: int
-    stride: int
-    blocks: int
-    fields: list[int]
-
-
-def _selection(lines: int, length: int, k: int) -> _Pass:
+def _selection(lines: int, length: int, k: int, unsorted: bool = False) -> Pass:
     segment, run = min(power_of_two(length), _TILE), min(power_of_two(k), _TILE)
     groups, segments = ceil_div(lines, _TILE // segment), ceil_div(length, segment)
     logs = segment.bit_length() - 1, run.bit_length() - 1
     fields = [*source.divisor(groups), *logs, k if segments == 1 else run]
-    return _Pass("select", length, segments * run, groups * segments, fields)
+    defines = {"TILE": _TILE, "THREADS": _TILE_THREADS, "UNSORTED": int(unsorted)}
+    return Pass("select", length, segments * run, groups * segments, fields, defines)
 
 
-def _merges(lines: int, length: int, k: int) -> Iterator[_Pass]:
+def _merges(lines: int, length: int, k: int) -> Iterator[Pass]:
     """From tiles that have been sorted whole."""
     run = _TILE
     while length > run:
@@ -50,12 +38,13 @@ def _merges(lines: int, length: int, k: int) -> Iterator[_Pass]:
         pairs, rest = divmod(length, 2 * run)
         merged = pairs * kept + min(rest, kept)
         fields = [*source.divisor(length), *source.divisor(run), kept]
-        yield _Pass("merge", length, merged, ceil_div(lines * length, THREADS), fields)
+        yield Pass("merge", length, merged, ceil_div(lines * length, THREADS), fields)
         length, run = merged, kept
 
 
-def _passes(lines: int, length: int, k: int) -> list[_Pass]:
-    passes = [_selection(lines, length, k)]
+def _ranking(lines: int, length: int, k: int) -> list[Pass]:
+    """The passes that leave one run of k entries for each line."""
+    passes = [_selection(lines, length, k, unsorted=True)]
     if power_of_two(k) >= _TILE:  # A tile would hold only one run, and could discard nothing.
         return [*passes, *_merges(lines, length, k)]
     while passes[-1].length > _TILE:
@@ -63,37 +52,28 @@ def _passes(lines: int, length: int, k: int) -> list[_Pass]:
     return passes
 
 
+def _by_groups(lines: int, length: int, k: int) -> list[Pass]:
+    """The two rankings have least to do where they are equally long."""
+    members = min(isqrt(length // k), _MOST_MEMBERS)
+    groups, passes = ceil_div(length, members), list[Pass]()
+    for read, made in (length, groups), (k, k * members):
+        fields = [field for n in (made, groups, members) for field in source.divisor(n)]
+        blocks = ceil_div(lines * made, THREADS)
+        passes += Pass("groups", read, made, blocks, [*fields, length]), *_ranking(lines, made, k)
+    return passes
+
+
 def plan(problem: Problem[TopK], target: Target) -> Plan:
     x, k, axis = problem["x"], problem.params.k, problem.params.axis
-    operands, length = named(problem, "x", "values", "indices"), x.shape[axis]
-    across = source.fastest_first(x.shape, operands, (a for a in x.order if a != axis))
-    lines, along = x.size // length, [operand.tensor.strides[axis] for operand in operands]
-    word = "uint64" if x.itemsize == 8 or length >= INT_LIMIT else "uint32"
-    passes, steps = _passes(lines, length, k), Steps()
-    # No pass leaves more than the one before it, so two arrays serve them all in turn.
-    arrays = [Tensor.dense((lines, each.stride, 2), word) for each in passes[:-1][:2]]
-    places = [steps.temporary(array.nbytes) for array in arrays]
-
-    for number, each in enumerate(passes):
-        first, last = number == 0, number == len(passes) - 1
-        used = {} if first else {"source": (number - 1) % 2}
-        used |= {} if last else {"runs": number % 2}
-        strides = 0 if first else passes[number - 1].stride, each.stride
-        defines = {"WORD": word, "RANK": len(across), "FIRST": int(first), "LAST": int(last)}
-        if each.template == "select":
-            defines |= {"TILE": _TILE, "THREADS": _TILE_THREADS}
-        launch = kernel_plan(
-            target,
-            f"top_k_{each.template}",
-            [_HERE / "entry.cu", _HERE / f"{each.template}.cu"],
-            operands,
-            [*source.offset_calculator(across), *along, lines, each.length, *strides, *each.fields],
-            each.blocks,
-            value="float32",
-            # A run that has no partner still works out where that would start.
-            positions=2 * max(x.size, lines * passes[0].stride),
-            others=[Operand(name, arrays[turn]) for name, turn in used.items()],
-            defines=defines,
-        )
-        steps.add(launch, **{name: places[turn] for name, turn in used.items()})
-    return steps.plan(", ".join(dict.fromkeys(each.template for each in passes)))
+    if k == 1:
+        return locate(problem, target, [axis], "max", "best", "mark")
+    length = x.shape[axis]
+    # A radix sort's cost grows with the itemsize, and that of groups with the root of k / length.
+    if x.size >= _LARGE and k > 128 * x.itemsize and length * x.itemsize**2 < 256 * k:
+        return radix.plan(problem, target)
+    grouped = x.size >= 2 * _LARGE and length > _TILE and length >= 16 * k
+    passes = (_by_groups if grouped else _ranking)(x.size // length, length, k)
+    series = Series(problem, target, passes)
+    for number in range(len(passes)):
+        series.add(number)
+    return series.plan()

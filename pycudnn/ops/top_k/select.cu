@@ -4,7 +4,7 @@
 // The first launch sorts the tile into runs, and later ones read runs. Each pair of runs then becomes
 // one, until a segment has only one left. So a small k costs far less than a sort.
 //
-// Also defined by kernel.py: TILE.
+// Also defined by kernel.py: TILE, and whether the entries are UNSORTED, as they are in that first launch.
 
 struct Geometry {
     Lines lines;
@@ -55,7 +55,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
         tile[threadIdx.x + i * THREADS] = held[i];
     __syncthreads();
 
-    for (int size = 2; FIRST && size <= run; size *= 2) {
+    for (int size = 2; UNSORTED && size <= run; size *= 2) {
         order_pairs(tile, TILE, run, 1, size / 2, size - 1);
         for (int distance = size / 4; distance > 0; distance /= 2)
             order_pairs(tile, TILE, run, 1, distance, distance);
