@@ -24,6 +24,10 @@ def exact(dnn, shape, axis, dtype=np.float32, views=("first", "first")):
         ((1,), 0, False),
         ((5000, 3), -1, False),
         ((70, 1), 1, False),
+        ((1, 30, 50), 0, False),
+        ((2, 1001), 0, False),
+        ((1001, 2), 1, False),
+        ((4, 1001), 0, False),
         ((37, 129), 1, False),
         ((9, 4096), 1, False),
         ((300_001,), 0, True),
@@ -51,6 +55,13 @@ def test_any_strides_and_scaling(gpu, turn):
 def test_slices_are_scaled_once(dnn):
     x, old = small_integers((40_000,)), small_integers((40_000,), seed=1)
     assert_equal(dnn.cumsum(x, 0, out=old.copy(), alpha=-2, beta=0.5), old / 2 - 2 * x.cumsum())
+
+
+def test_an_axis_of_one_element_is_still_scaled_and_widened(dnn):
+    x, old = small_integers((40, 1, 9)), small_integers((40, 1, 9), seed=1)
+    assert_equal(dnn.cumsum(x, 1, out=old.copy(), alpha=-2, beta=0.5), old / 2 - 2 * x)
+    for row in (np.int8([[-128, 127]]), np.uint64([[2**64 - 1]]), np.array([[True, False]])):
+        np.testing.assert_array_equal(dnn.cumsum(row, 0), row.cumsum(0), strict=True)
 
 
 def test_a_broadcast_array(dnn):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
+from pycudnn.engines.kernel.elementwise import elementwise_plan
 from pycudnn.engines.kernel.reduction import resident_threads
 from pycudnn.engines.kernel.source import THREADS, Packing, kernel_plan, named, power_of_two
 from pycudnn.engines.steps import in_turn
@@ -33,7 +34,7 @@ def _packing(x: Tensor, out: Tensor, axis: int, inner: bool) -> Packing:
     spread the stores of a warp over many sectors.
     """
     wide = not inner or (out.itemsize == 2 and _access(out, axis, 8) == "VECTOR")
-    width = 8 if wide else 4
+    width = min(8 if wide else 4, power_of_two(x.shape[axis]))
     return Packing(width, [_access(tensor, axis, width) for tensor in (x, out)], False)
 
 
@@ -48,11 +49,13 @@ def _lanes(lines: int, packs: int, inner: bool, target: Target) -> int:
 def plan(problem: Problem[Cumsum], target: Target) -> Plan:
     x, out, axis = problem["x"], problem.output, problem.params.axis
     operands, length = named(problem, "x", "out"), x.shape[axis]
-    across = source.fastest_first(x.shape, operands, (a for a in x.order if a != axis))
-    lines, nearest = x.size // length, abs(across[0][1][0])
-    inner = lines == 1 or (length > 1 and (abs(x.strides[axis]) < nearest or not nearest))
     # Only unsigned arithmetic is sure to wrap around in C++.
     value = accumulator(x.dtype) if x.dtype in FLOATS else "uint64"
+    if length == 1:  # The scan would spend a thread on each element.
+        return elementwise_plan(problem, target, "cumsum", operands[:1], "x", value=value)
+    across = source.fastest_first(x.shape, operands, (a for a in x.order if a != axis))
+    lines, nearest = x.size // length, abs(across[0][1][0])
+    inner = lines == 1 or abs(x.strides[axis]) < nearest or not nearest
 
     packing = _packing(x, out, axis, inner)
     lanes = _lanes(lines, ceil_div(length, packing.width), inner, target)
