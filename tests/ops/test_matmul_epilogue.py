@@ -82,6 +82,16 @@ def test_cublaslt_adds_a_bias_and_a_residual_in_one_launch(gpu, a, b, dtype, res
         assert (plan.engine, plan.fused, plan.copies) == ("classic", True, ())
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(("k", "n", "fused"), [(16, 512, True), (11, 512, False), (16, 514, False)])
+def test_a_large_residual_is_added_afterwards_where_rows_are_not_aligned(gpu, k, n, fused):
+    a, b, bias, residual, biased = layer(np.float16, (2048, k), (k, n))
+    stream = gpu.to_device(residual)
+    for out in (None, stream):
+        assert_equal(gpu.matmul(a, b, bias, residual=stream, out=out), biased + residual)
+        assert (gpu.last_plan.engine, gpu.last_plan.fused) == ("classic", fused)
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_tanh_gelu(dnn, dtype):
     """The sums are exact. Only a half result may take cuBLASLt's own, less precise, GELU."""

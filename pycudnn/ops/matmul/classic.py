@@ -41,6 +41,7 @@ _WIDE_ATTRIBUTES = ("strided_batch_offset", "max_workspace_bytes", "bias_pointer
 _ACTIVATIONS = {"relu": "RELU", "gelu_tanh": "GELU"}
 _MAX_WORKSPACE = 2**25
 _MAX_CANDIDATES = 6
+_LARGE_RESULT = 2**20
 
 
 def _data_type(dtype: str) -> int:
@@ -200,6 +201,16 @@ def _has_the_activation(problem: Problem[None], target: Target) -> bool:
     return mode in (None, "relu") or (mode == "gelu_tanh" and coarse)
 
 
+def _reads_the_residual_slowly(problem: Problem[None]) -> bool:
+    """Where the rows of a half matrix are not aligned, cuBLASLt 13.1 takes longer to read a large c
+    than a second kernel takes to add it.
+    """
+    large = "residual" in problem.tensors and problem.output.size >= _LARGE_RESULT
+    if not large or problem["a"].dtype not in HALVES or stack_request(problem, problem):
+        return False
+    return any(_alignment(stack) < ALIGNED for _, stack in as_stacks(problem))
+
+
 def _epilogues(problem: Problem[None], target: Target) -> list[Choice]:
     aligned = all(tensor.alignment >= ALIGNED for tensor in problem.tensors.values())
     if not (aligned and suits_an_epilogue(problem)) or problem.output.dtype == "float64":
@@ -207,6 +218,8 @@ def _epilogues(problem: Problem[None], target: Target) -> list[Choice]:
     if problem.scaling == "general":  # With an alpha of 0, cuBLASLt 13.1 may leave the bias out.
         return []
     if problem.scaling == "accumulate" and "residual" in problem.tensors:  # Both would be c.
+        return []
+    if _reads_the_residual_slowly(problem):
         return []
     choices = []
     if _has_the_activation(problem, target):
