@@ -30,6 +30,11 @@ def test_group_norm(layout, groups, algorithm, dtype, architecture):
         assert algorithm in compiled(op, tensors, ("group", groups), "none", architecture)[0]
 
 
+def test_group_norm_of_an_odd_length():
+    x, each = Tensor.dense((59, 126, 1095), "float16"), Tensor.dense((126,), "float16")
+    assert compiled(norm.GROUP, (x, each, each, *[None] * 5), ("group", 63)) == ("sweep", 1)
+
+
 @pytest.mark.parametrize(
     ("dtype", "count", "architecture", "launches"),
     [("float16", 1, 90, 1), ("bool", 1000, 75, 3), ("float64", 2**31, 80, 3)],
@@ -47,7 +52,12 @@ def test_scatter(dtype, count, architecture, launches):
         ((1, 50_257), "float16", 50, 90, ("select", 2)),
         ((1, 151_936), "float64", 200, 80, ("select", 4)),
         ((3, 9000), "int32", 9000, 90, ("select, merge", 4)),
-        ((2**32,), "bfloat16", 1, 90, ("select", 3)),
+        ((2**32,), "bfloat16", 2, 90, ("groups, select", 6)),
+        ((4, 2**20), "float32", 1500, 75, ("groups, select, merge", 14)),
+        ((13_751, 305), "int8", 1, 90, ("sweep", 1)),
+        ((2, 2**21), "float16", 2**20, 75, ("radix", 6)),
+        ((2**32,), "float32", 2**31, 90, ("radix", 10)),
+        ((512, 2000), "float64", 2000, 80, ("radix", 8)),
     ],
 )
 def test_top_k(shape, dtype, k, architecture, expected):
@@ -62,6 +72,8 @@ def test_top_k(shape, dtype, k, architecture, expected):
         ((2**20, 4), "float64", 0, "accumulate", 80, 2),
         ((2**29, 5), "bool", 1, "none", 75, 1),
         ((64, 2**16), "int8", 0, "none", 90, 1),
+        ((2, 2**16), "float16", 0, "none", 90, 1),
+        ((1, 2**16), "bfloat16", 0, "general", 90, 1),
     ],
 )
 def test_cumsum(shape, dtype, axis, scaling, architecture, launches):

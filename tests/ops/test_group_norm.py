@@ -112,6 +112,15 @@ def test_narrow_groups_with_their_channels_last(gpu, shape, groups, dtype, affin
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((35, 62, 1095), "float16"), ((140, 62, 129), "float32")]
+)
+def test_many_groups_of_an_odd_length(gpu, shape, dtype):
+    """Their packs are single elements, of which a thread then takes more than four."""
+    assert compare(gpu, shape, 31, dtype) == {"sweep"}
+
+
+@pytest.mark.gpu
 def test_one_large_group_is_shared_among_blocks(gpu):
     assert all("slices" in each for each in compare(gpu, (1, 4, 512, 512), 1, "float32"))
 

@@ -11,7 +11,7 @@ from pycudnn.engines.kernel.source import FRAME, THREADS, Axis, Operand, Packing
 from pycudnn.engines.steps import in_turn
 from pycudnn.problems.dtypes import DTYPES
 from pycudnn.problems.problem import Scaling
-from pycudnn.problems.tensor import Shape, ceil_div
+from pycudnn.problems.tensor import ALIGNED, Shape, ceil_div
 
 SUM = {"IDENTITY": "0", "TERM": "x", "COMBINE": "total + next", "FINISH": "total"}
 """The defines that make fold.cu a sum of x."""
@@ -129,10 +129,17 @@ def _shape_launch(reducer: Reducer, target: Target) -> _Launch:
         # Longer rows take larger blocks, so that the rows in flight stay in the cache.
         threads = 4 * THREADS if reducer.applied and length > 8 * THREADS else THREADS
         most = threads
+        pack_bytes = packing.width * reducer.inputs[0].tensor.itemsize
         if not reducer.applied:
             # A warp would spend longer on merging a short row of narrow packs than on reading it.
-            short = length <= 128 and packing.width * reducer.inputs[0].tensor.itemsize <= 4
+            short = length <= 128 and pack_bytes <= 4
             lanes = min(lanes, max(power_of_two(ceil_div(2 * full, count)), 8 if short else _WARP))
+        elif pack_bytes <= 4:
+            # Four narrow packs are less work than the merge, so a thread takes as many bytes as
+            # four vectors have, if the rows still fill the GPU.
+            filling = power_of_two(ceil_div(full, count))
+            lanes = min(lanes, max(lanes * pack_bytes // ALIGNED, filling, _WARP))
+            threads = threads if lanes > THREADS else THREADS
     else:
         lanes, threads = (
             min(power_of_two(ceil_div(2 * full, count)), power_of_two(length) // 8),
