@@ -215,6 +215,13 @@ def test_no_scalar_triggers_a_compile(gpu):
     assert compiled().misses == before
 
 
+@pytest.mark.parametrize("size", [17, 170])
+def test_a_broadcast_operand_that_lies_across_the_result(dnn, size):
+    """The smaller one is read where it is, and the larger through tiles."""
+    a, b = small_integers((3, 38, 5, size)), small_integers((1, 38, 1, size), seed=1)
+    assert_equal(dnn.pointwise("add", viewed(a, "last", dnn), b), a + b)
+
+
 X = np.ones(3, np.float32)
 
 

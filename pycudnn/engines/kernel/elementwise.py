@@ -14,12 +14,16 @@ from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ceil_div
 
 _TILE = 64
+_CACHED_BYTES = 4096
 
 
 def _transposed(inputs: Sequence[Operand], axes: Sequence[Axis]) -> tuple[int, int] | None:
     """An input that runs fastest along another axis than the output does, and that axis."""
     for place, operand in enumerate(inputs):
         moving = {abs(steps[place]): axis for axis, (_, steps) in enumerate(axes) if steps[place]}
+        # A small array that is read over and over stays in the nearest cache, in whatever order.
+        if operand.tensor.nbytes <= _CACHED_BYTES and not all(steps[place] for _, steps in axes):
+            continue
         if operand.has_memory and axes[0][1][place] and (axis := moving[min(moving)]):
             # Tiles that are mostly empty lose to plain reads, which the cache then serves.
             return (place, axis) if min(axes[0][0], axes[axis][0]) >= _TILE // 4 else None
