@@ -406,12 +406,19 @@ def pointwise(
     """The operands are positive, which is within every domain. A unary operation takes only a."""
     a, b = random(a_shape, dtype, last).abs() + 0.5, random(b_shape, dtype).abs() + 0.5
     inputs, condition = [a] if op in UNARY else [a, b], [a > 1] if op == "where" else []
-    return either(
+    pair = either(
         backward and op != "less",
         [partial(POINTWISE[op], *condition)],
         inputs,
         lambda dnn: dnn.pointwise(op, *condition, *inputs),
         lambda dnn, y, dy: dnn.pointwise_backward(op, [*condition, *inputs], dy)[len(condition) :],
+    )
+    if not backward or op not in ("add", "subtract"):
+        return pair
+    # For an operand that is added and not broadcast, PyTorch gives dy itself, and writes nothing.
+    passed_on = [True, op == "add" and a_shape == b_shape]
+    return pair._replace(
+        theirs=[lambda: [g.clone() if same else g for g, same in zip(pair.theirs[0](), passed_on)]]
     )
 
 
