@@ -63,7 +63,8 @@ def scalar(
     number = real(f"{method}: {name}", value)
     if not least <= number <= most:
         bounded = most < sys.float_info.max
-        span = f"from {least} to {most}" if bounded else f"finite and at least {least}"
+        floor = f" and at least {least}" * (least > -sys.float_info.max)
+        span = f"from {least} to {most}" if bounded else f"finite{floor}"
         raise ValueError(f"{method}: {name} is {number}, but must be {span}")
     return number
 

@@ -12,7 +12,6 @@ from attention_cases import CASES, case
 from support import REFERENCE, viewed
 
 from pycudnn.ops.attention import ATTENTION, BACKWARD, TRAINING, decoding
-from pycudnn.ops.attention.graph import generator_of
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner import compiling
 from pycudnn.runner.prepare import prepare
@@ -37,7 +36,7 @@ def planned(made, target, view="first", dropout=0.0):
     state = Tensor.dense((2,), "uint64") if dropout else None
     call = prepare(TRAINING, [*inputs, *[None] * 3, state], {}, (*band, dropout), "none", target)
     yield call.info
-    generator = generator_of(call.info.engine, call.info.algorithm)
+    (generator,) = call.chosen.plan.route
     own = *band, dropout, generator, "bias" in options
     yield prepare(BACKWARD, [dy, *call.tensors[:10], *[None] * 4], {}, own, "none", target).info
 
@@ -80,3 +79,37 @@ def test_new_sizes_share_a_plan():
         plan = next(planned(replace(CASES["plain"], lengths=(length, length)), target))
         assert forms([plan]) == [("graph", length >= 64)]
     assert len(target.shared) == 1
+
+
+def large(q, k=None, bias=None, dropout=0.0, **settings):
+    """The plans of both passes of a call too large to make arrays for, with any dbias."""
+    q, k, bias = (shape and Tensor.dense(shape, "float16") for shape in (q, k or q, bias))
+    state, target = Tensor.dense((2,), "uint64") if dropout else None, h200(**settings)
+    inputs, options = [q, k, k, None, bias, None, None], (False, None, "default", dropout)
+    call = prepare(TRAINING, [*inputs, *[None] * 3, state], {}, options, "none", target)
+    own = *options, *call.chosen.plan.route, bool(bias)
+    later = prepare(BACKWARD, [q, *call.tensors[:10], *[None] * 4], {}, own, "none", target)
+    return call.info, later.info
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"q": (64, 16, 1024, 64), "bias": (64, 1, 1, 1024), "dropout": 0.1},
+        {"q": (64, 16, 1024, 64), "bias": (16, 1024, 1024)},
+        {"q": (8, 16, 4096, 64), "bias": (8, 16, 4096, 4096)},
+        {"q": (1, 32, 4096, 128), "k": (1, 8, 4096, 128), "deterministic": True},
+        {"q": (16, 32, 4096, 128), "k": (16, 8, 4096, 128), "dropout": 0.1},
+    ],
+)
+def test_a_large_call_is_fused_in_pieces(call):
+    forward, backward = large(**call)
+    assert (forward.engine, backward.engine) == ("graph", "graph")
+    assert "pieces" in backward.algorithm
+    assert backward.workspace <= 2**30
+
+
+def test_a_ragged_plan_of_many_short_sequences_stays_small(monkeypatch):
+    monkeypatch.setattr(compiling, "FIRST_SHAPES", 0)
+    _, backward = large((4096, 8, 9, 64))
+    assert backward.temporaries < 4 * 4096 * 8 * 9 * 64 * 4

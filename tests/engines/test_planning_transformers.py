@@ -3,6 +3,7 @@
 import pytest
 from absent_gpu import plan
 
+from pycudnn import NotSupportedError
 from pycudnn.ops import activation, attention, cumsum, gather, matmul, norm, pointwise, top_k
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.tensor import Tensor
@@ -118,3 +119,9 @@ def test_attention_for_one_query(dtype, width):
     row, lengths = Tensor.dense((90,), dtype), Tensor.dense((2,), "uint8")
     tensors = q, k, k, row.packed("bool"), row, lengths, lengths, None
     assert compiled(attention.ATTENTION, tensors, (False, None, "default")) == ("decoding", 1)
+
+
+def test_attention_in_more_blocks_than_could_be_planned_is_refused():
+    x = Tensor.dense((1, 1, 2**24, 8), "float32")
+    with pytest.raises(NotSupportedError, match=r"the limit is 2\*\*15 blocks"):
+        plan(attention.ATTENTION, (x, x, x, *[None] * 5), (False, None, "default"))

@@ -49,6 +49,7 @@ CASES = {
     "packed": case(layout="packed", lengths=(128, 128), causal=True, batch=3),
     "scale": case(scale=0.3, lengths=(64, 192)),
     "one head": case(batch=1, heads=(1, 1), lengths=(300, 257)),
+    "many short samples": case(batch=3000, lengths=(5, 11), widths=(64, 64), heads=(4, 2)),
     "grouped": case(**WIDE, lengths=LONG, batch=3),
     "grouped, transposed": case(**WIDE, layout="BSHD", causal=True, lengths=(270, 270)),
     "one key head": case(heads=(3, 1), widths=(128, 128)),

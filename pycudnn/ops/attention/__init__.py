@@ -9,7 +9,7 @@ import numpy as np
 from pycudnn.engines import Engine
 from pycudnn.ops.attention import composition, decoding, graph, reference
 from pycudnn.ops.attention import problem as checks
-from pycudnn.ops.attention.problem import FORWARD_INPUTS, LENGTHS, Diagonal, Generator, Scale
+from pycudnn.ops.attention.problem import FORWARD_INPUTS, LENGTHS, OWN, Diagonal, Scale
 from pycudnn.ops.base import Array, Operations, several
 from pycudnn.ops.host_integers import host_integers
 from pycudnn.problems.messages import naming
@@ -45,7 +45,7 @@ class AttentionSaved(NamedTuple):
     causal: bool | Diagonal
     window: Window | None
     dropout: float
-    generator: Generator
+    generator: str
 
 
 _FORWARD_ENGINES: dict[str, Engine] = {
@@ -192,12 +192,12 @@ class AttentionOperations(Operations):
         dropout, (kind, own) = scalar(name, "dropout", dropout, 0.0, 1.0), _scale(name, scale)
         inputs, options = (q, k, v, mask, bias, *lengths), (causal, window, kind, dropout)
         operands = *inputs, out, None, None, state if dropout else None
-        with runner.lock:  # No other thread may run between this call and its `last_plan`.
+        with runner.lock:  # No other thread may run between this call and the look at its plan.
             y, stats, key = self._run(TRAINING, operands, options, 1.0, 0.0, own)
-            plan = runner.last_plan
-        assert plan
-        generator = graph.generator_of(plan.engine, plan.algorithm)
-        fields: Any = *inputs, y, stats, key, scale, causal, window, dropout, generator
+            assert runner.last_call
+            (generator,) = runner.last_call.chosen.plan.route or (OWN,)
+        sides = None if window is None else tuple(window)  # The caller may change a list.
+        fields: Any = *inputs, y, stats, key, scale, causal, sides, dropout, generator
         return y, AttentionSaved._make(fields)
 
     def attention_backward(

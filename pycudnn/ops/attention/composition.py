@@ -6,7 +6,7 @@ and the backward pass can repeat it. The query heads that share a key head are r
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from math import prod
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ BLOCK_SCORES = 2**25
 BLOCK_ROWS = 512
 _FILLING_ROWS = 8192
 """The rows of a stack from which its product with v has a tile for each multiprocessor."""
+_MOST_BLOCKS = 2**15
+"""Planning takes a millisecond or so for each."""
 _SLOW_FROM = 2**22
 """The count of scores from which a half type's call is far slower here than in cuDNN."""
 
@@ -70,10 +72,14 @@ def _pieces(size: int, most: int) -> list[range]:
     return [range(start, min(start + length, size)) for start in range(0, size, length)]
 
 
+def _diagonal_moves(problem: Problem[Attention]) -> bool:
+    return problem.params.bottom_right and has_lengths(problem)
+
+
 def _keys_seen(problem: Problem[Attention], queries: range) -> range:
     """At least one. The range starts and ends on whole vectors."""
     band, (_, _, count, keys) = problem.params, score_shape(problem)
-    if band.bottom_right and has_lengths(problem):
+    if _diagonal_moves(problem):
         return range(keys)
     shift = (keys - count) * band.bottom_right
     low = 0 if band.before is None else queries.start + shift - band.before
@@ -84,7 +90,9 @@ def _keys_seen(problem: Problem[Attention], queries: range) -> range:
 
 def _places(problem: Problem[Attention]) -> Iterator[_Place]:
     (batch, heads, queries, keys), key_heads = score_shape(problem), problem["k"].shape[1]
-    group = heads // key_heads
+    group, band = heads // key_heads, problem.params
+    if band.before is not None and band.after is not None and not _diagonal_moves(problem):
+        keys = min(keys, band.before + band.after + BLOCK_ROWS)
     # cuBLASLt splits the long sums of one matrix among multiprocessors, but not those of a stack.
     stacked = min(batch * key_heads * min(queries * group, BLOCK_ROWS), BLOCK_SCORES // keys)
     large = min(queries * group, 2 * BLOCK_ROWS) * keys >= BLOCK_SCORES // 16
@@ -112,6 +120,12 @@ def _matrices(value: Value) -> Value:
 
 def _turned(value: Value) -> Value:
     return value.view(value.tensor.transposed((0, 1, 3, 2)))
+
+
+def _too_large(problem: Problem[Attention]) -> Refusal | None:
+    if next(islice(_places(problem), _MOST_BLOCKS, None), None):
+        return Refusal("the limit is 2**15 blocks of up to 2**25 scores; give fewer heads at once")
+    return None
 
 
 class _Blocks:
@@ -213,6 +227,8 @@ def _keys(value: Value, place: _Place) -> Value:
 
 
 def plan_forward(problem: Problem[Attention], target: Target) -> Answer:
+    if refusal := _too_large(problem):
+        return refusal
     blocks = _Blocks(problem)
     if problem.params.dropout:
         blocks.steps.call(dropout.KEY, blocks.steps["key"], blocks.steps["state"])
@@ -236,6 +252,8 @@ def _add_to_bias(blocks: _Blocks, ds: Value, dbias: Value) -> None:
 def plan_backward(problem: Problem[Attention], target: Target) -> Answer:
     if reason := checks.foreign_mask(problem):
         return Refusal(reason)
+    if refusal := _too_large(problem):
+        return refusal
     blocks, (_, _, queries, keys) = _Blocks(problem), score_shape(problem)
     first, dtype, wide = blocks.places[0], blocks.dtype, blocks.wide
     summed = (len(first.queries), len(first.keys)) != (queries, keys)

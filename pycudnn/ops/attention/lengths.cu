@@ -43,8 +43,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 {
 #if TABLES
     for (int64 n = int64(blockIdx.x) * THREADS + threadIdx.x; n <= g.capacity; n += int64(gridDim.x) * THREADS) {
-        int64 sample = min(n / g.fold, g.batch), part = sample < g.batch ? n % g.fold : 0;
-        int2 lengths = sample < g.batch ? lengths_of(sample, call, g) : make_int2(0, 0);
+        // cuDNN may read an empty sample's query, so that one starts where there is memory.
+        bool real = n < g.batch * g.fold;
+        int64 sample = real ? n / g.fold : n < g.capacity ? 0 : g.batch, part = real ? n % g.fold : 0;
+        int2 lengths = real ? lengths_of(sample, call, g) : make_int2(0, 0);
         call.tables[n] = lengths.x;
         call.tables[g.table_step + n] = lengths.y;
 #if TABLES > 2

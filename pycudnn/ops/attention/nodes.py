@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from math import inf
 
 from pycudnn.engines.graph.operation_graph import OperationGraph
-from pycudnn.ops.attention.problem import LENGTHS, Attention
+from pycudnn.ops.attention.problem import ADDENDS, LENGTHS, Attention
 from pycudnn.problems.tensor import Shape, Tensor
-
-ADDENDS = ("bias", "mask")
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ Training also gives "stats", the logarithm of each query's sum of exponentials, 
 a "key" as in dropout/problem.py. Our own dropout draws a word for each of (B, Hq, Sq, Sk).
 """
 
+import re
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from pycudnn.ops.dropout.problem import check_key
 from pycudnn.problems.dtypes import INTEGERS, accumulator
 from pycudnn.problems.messages import brief
 from pycudnn.problems.options import (
     INT_LIMIT,
-    choice,
     expect_broadcast,
     expect_shape,
     flag,
@@ -27,11 +27,28 @@ from pycudnn.problems.tensor import Shape, Tensor
 Diagonal = Literal["top_left", "bottom_right"]
 Scale = Literal["default", "positive", "other"]
 """The class of the scale. The number itself is a scalar of the launch."""
-Generator = Literal["own", "cudnn", "cudnn ragged"]
-"""What draws a dropout mask. cuDNN's masks are its own, and depend on the sizes in its plan."""
 
 LENGTHS = ("q_lengths", "kv_lengths")
+ADDENDS = ("bias", "mask")
 FORWARD_INPUTS = ("q", "k", "v", "mask", "bias", *LENGTHS)
+
+
+OWN = "own"
+"""The generator of a dropout mask that cuDNN did not draw. Any other is the text of a Cut."""
+
+
+class Cut(NamedTuple):
+    """How cuDNN is given a call: in which kind of plan, and in pieces of what size.
+
+    Its dropout masks depend on all three.
+    """
+
+    ragged: bool
+    samples: int
+    key_heads: int
+
+    def __str__(self) -> str:
+        return f"cudnn {'ragged' if self.ragged else 'exact'} {self.samples} {self.key_heads}"
 
 
 @dataclass(frozen=True)
@@ -41,7 +58,8 @@ class Attention:
 
     Attributes:
         before, after: None where there is no limit, or one that would hide nothing.
-        generator: in a backward pass with dropout, the one that the forward pass used.
+        own_mask, cut: in a backward pass with dropout, whether we drew the forward pass's mask,
+            or else how cuDNN did.
     """
 
     before: int | None = None
@@ -49,7 +67,8 @@ class Attention:
     bottom_right: bool = False
     positive_scale: bool = True
     dropout: float = 0.0
-    generator: Generator | None = None
+    own_mask: bool = False
+    cut: Cut | None = None
 
 
 def score_shape(problem: Problem[Attention]) -> Shape:
@@ -86,8 +105,9 @@ def _band(causal: object, window: Any, queries: int, keys: int, lengths: bool) -
             f"causal is True, which is ambiguous for {queries} queries and {keys} keys. "
             "Say 'top_left' for PyTorch's meaning, or 'bottom_right' for FlashAttention's"
         )
-    if not isinstance(causal, bool):
-        choice("causal", causal, get_args(Diagonal))
+    if not (isinstance(causal, bool | str) and causal in (False, True, *get_args(Diagonal))):
+        kind = ValueError if isinstance(causal, str) else TypeError
+        raise kind(f"causal is {brief(causal)}, but must be a bool, 'top_left' or 'bottom_right'")
     if window is not None and not (is_sequence(window) and len(window) == 2):
         raise TypeError(f"window is {brief(window)}, but must be (before, after)")
     before, after = (None if n is None else integer("window", n, 0) for n in window or (None, None))
@@ -163,6 +183,13 @@ def check_training(*arguments: Any) -> Problem[Attention]:
     )
 
 
+def _cut(generator: object) -> Cut:
+    pattern = r"cudnn (exact|ragged) ([1-9]\d{0,9}) ([1-9]\d{0,9})"
+    if not (found := isinstance(generator, str) and re.fullmatch(pattern, generator)):
+        raise ValueError(f"saved.generator is {brief(generator)}, which no forward pass gives")
+    return Cut(found[1] == "ragged", int(found[2]), int(found[3]))
+
+
 def check_backward(dy: Tensor, *arguments: Any) -> Problem[Attention]:
     """Takes the forward pass's inputs and outputs, its options, the generator, and `bias`."""
     *operands, y, stats, key, causal, window, scale, dropout, generator, wanted = arguments
@@ -177,25 +204,25 @@ def check_backward(dy: Tensor, *arguments: Any) -> Problem[Attention]:
         raise ValueError(f"saved.key is {key}, but the forward pass gives uint64 (2,)")
     if flag("bias", wanted) and not bias:
         raise ValueError("bias is True, but the forward pass had no bias")
-    generator = choice("saved.generator", generator, get_args(Generator)) if dropout else None
+    cut = _cut(generator) if dropout and generator != OWN else None
     dbias = Tensor.dense((1,) * (4 - bias.rank) + bias.shape, q.dtype) if wanted else None
     return replace(
         forward,
         inputs={"dy": dy, **forward.inputs, "y": y, "stats": stats, "key": key},
         outputs={"dq": q.packed(), "dk": k.packed(), "dv": v.packed(), "dbias": dbias},
-        params=replace(forward.params, dropout=dropout, generator=generator),
+        params=replace(
+            forward.params, dropout=dropout, own_mask=bool(dropout) and not cut, cut=cut
+        ),
         result_shapes=(q.shape, k.shape, v.shape, bias.shape if wanted else ()),
     )
 
 
 def backward_of(problem: Problem[Attention]) -> Problem[Attention]:
-    """The most that may follow a training pass: all its gradients, from a dy that lies like y."""
-    y, bias = problem.output, problem.inputs["bias"]
-    saved = {"y": y, "stats": problem["stats"], "key": problem.outputs["key"]}
+    """The backward pass of a training pass, from a dy that lies like y."""
+    saved = {"y": problem.output, "stats": problem["stats"], "key": problem.outputs["key"]}
     outputs = {f"d{name}": problem[name].packed() for name in "qkv"}
-    dbias = bias and Tensor.dense(bias.shape, bias.dtype)
-    inputs = {"dy": y, **problem.inputs, **saved}
-    return replace(problem, inputs=inputs, outputs={**outputs, "dbias": dbias}, updated={})
+    inputs = {"dy": problem.output, **problem.inputs, **saved}
+    return replace(problem, inputs=inputs, outputs={**outputs, "dbias": None}, updated={})
 
 
 def layer(problem: Problem[Attention]) -> object:
@@ -205,7 +232,7 @@ def layer(problem: Problem[Attention]) -> object:
 
 def foreign_mask(problem: Problem[Attention]) -> str | None:
     """Why no engine but cuDNN's may run this backward pass, if that is so."""
-    if problem.params.generator in (None, "own"):
+    if not problem.params.cut:
         return None
     return "cuDNN drew the forward pass's dropout mask, and it alone can draw that again"
 

@@ -7,14 +7,14 @@ So nothing reaches it that has not passed here. docs/architecture.md lists the f
 from dataclasses import replace
 
 from pycudnn._ffi import loader
-from pycudnn.engines import Refusal, Rewrite, Split, Target
+from pycudnn.engines import Refusal, Rewrite
 from pycudnn.engines.answers import rewrite_to
 from pycudnn.engines.kernel.source import power_of_two
-from pycudnn.ops.attention.problem import Attention, is_backward, score_shape
+from pycudnn.ops.attention.problem import ADDENDS, Attention, is_backward, score_shape
 from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
-from pycudnn.problems.tensor import ALIGNED, Tensor, ceil_div
+from pycudnn.problems.tensor import ALIGNED, Shape, Tensor, ceil_div
 
 PER_HEAD = ("q", "k", "v", "out", "y", "dy", "dq", "dk", "dv")
 """The operands that are (batch, heads, length, head size)."""
@@ -22,12 +22,18 @@ PER_KEY = ("k", "v", "dk", "dv")
 VECTOR = 8
 """Sixteen bytes of a half type. Every stride but the last must be a multiple."""
 
-_GRID_LIMIT = 65535
-_LEAST_CAPACITY = 256
+GRID_LIMIT = 65535
+LEAST_CAPACITY = 256
+_SMALL = 2**22
+"""Elements of q that cost too little to be worth a tighter capacity."""
 
 
 def _version() -> tuple[int, ...]:
     return loader.cudnn().version
+
+
+def _addends(problem: Problem[Attention]) -> list[Tensor]:
+    return [problem[name] for name in ADDENDS if name in problem.tensors]
 
 
 def refusal(problem: Problem[Attention]) -> Refusal | None:
@@ -48,8 +54,11 @@ def refusal(problem: Problem[Attention]) -> Refusal | None:
         ),
         "cuDNN has no gradient for one key": backward and keys == 1,
         "cuDNN cannot drop every weight": band.dropout == 1,
-        "the forward pass drew a dropout mask that cuDNN cannot": band.generator == "own",
-        f"cuDNN takes at most {_GRID_LIMIT} heads": heads > _GRID_LIMIT,
+        "the forward pass drew a dropout mask that cuDNN cannot": band.own_mask,
+        f"cuDNN takes at most {GRID_LIMIT} heads": heads > GRID_LIMIT,
+        "cuDNN needs a mask or a bias to have every key": any(
+            t.shape[3] < keys and t.shape[2] * keys > _SMALL for t in _addends(problem)
+        ),
         "cuDNN compares a window's ends in float32": (
             band.before is not None and queries + keys >= 2**23
         ),
@@ -68,13 +77,17 @@ def needs_length_mask(problem: Problem[Attention], ordered: bool) -> bool:
     return queries == 1 or (keys % 128 == 64 and not hidden and not ordered)
 
 
-def capacity(length: int) -> int:
-    """The length of the ragged plan that serves this one. One query has kernels of its own."""
-    return 1 if length == 1 else max(power_of_two(length), _LEAST_CAPACITY)
+def capacity(problem: Problem[Attention]) -> Shape:
+    """The scores of the ragged plan that serves a problem. One query has kernels of its own."""
+    (batch, heads, *lengths), parts = score_shape(problem), fold(problem)
+    samples = power_of_two(batch)
+    least = min(power_of_two(_SMALL // (samples * heads * problem["q"].shape[3])), LEAST_CAPACITY)
+    sizes = (1 if n == 1 else max(power_of_two(n), least) for n in lengths)
+    return samples * parts, heads // parts, *sizes
 
 
 def _heads_lie_in_rows(tensor: Tensor) -> bool:
-    """As in (B, S, H, D), where no stride but the batch's depends on the length."""
+    """As in (B, S, H, D), where their stride does not depend on the length."""
     return tensor.shape[1] == 1 or tensor.shape[2] == 1 or tensor.strides[1] < tensor.strides[2]
 
 
@@ -82,9 +95,16 @@ def fold(problem: Problem[Attention]) -> int:
     """How many samples of a ragged plan each of the caller's is.
 
     With each key head a sample, the stride of those heads is in the offsets, and not in the plan.
+    Each then needs its own copy of a bias, which is worth it only for one row.
     """
     apart = not all(_heads_lie_in_rows(problem[name]) for name in "kv")
-    return problem["k"].shape[1] if apart and not {"mask", "bias"} & problem.tensors.keys() else 1
+    return problem["k"].shape[1] if apart and all(t.shape[2] == 1 for t in _addends(problem)) else 1
+
+
+def _strides_stay(tensor: Tensor, parts: int) -> bool:
+    """Whether those in a ragged plan depend on neither the batch nor the length."""
+    (batch, heads, length, _), (sample, _, row, _) = tensor.shape, tensor.strides
+    return (heads == parts or _heads_lie_in_rows(tensor)) and (1 in (batch, length) or row < sample)
 
 
 def is_vectorised(tensor: Tensor) -> bool:
@@ -110,52 +130,11 @@ def layout_request(problem: Problem[Attention], ragged: bool) -> Rewrite | None:
     for name, tensor in problem.tensors.items():
         if name in PER_HEAD:
             shape = (*tensor.shape[:3], ceil_div(tensor.shape[3], VECTOR) * VECTOR)
-            fits = not ragged or tensor.shape[1] == parts or _heads_lie_in_rows(tensor)
+            fits = not ragged or _strides_stay(tensor, parts)
             if not (fits and shape == tensor.shape and is_vectorised(tensor)):
                 wanted[name] = Tensor.dense(shape, tensor.dtype, (0, 2, 1, 3))
         elif name in ("stats", "key") and not (
             tensor.is_in("channels_first") and tensor.alignment >= ALIGNED
         ):
             wanted[name] = Tensor.dense(tensor.shape, tensor.dtype)
-    return rewrite_to(problem.plain().with_tensors(wanted), problem)
-
-
-def _workspace_per_head(problem: Problem[Attention], ragged: bool, ordered: bool) -> int:
-    """In order, the backward pass keeps the gradient of every score. With grouped heads it keeps a
-    dk and a dv for each query head.
-    """
-    if not is_backward(problem):
-        return 0
-    queries, keys = (capacity(n) if ragged else n for n in score_shape(problem)[2:])
-    tiles = ceil_div(queries, 128) * ceil_div(keys, 128) * 128**2
-    widths = sum(problem[name].shape[3] for name in "kv")
-    grouped = problem["k"].shape[1] < problem["q"].shape[1]
-    return 2 * (tiles * ordered + keys * widths * grouped)
-
-
-def size_request(
-    problem: Problem[Attention], target: Target, ragged: bool, ordered: bool
-) -> Split | Refusal | None:
-    """Cuts the batch, or else the heads, to fit cuDNN's grid, its 32 bits and the workspace."""
-    (batch, heads, _, _), limit = score_shape(problem), target.settings.workspace_limit
-    per_head = _workspace_per_head(problem, ragged, ordered)
-    # The margin is for the small tables that cuDNN keeps there too.
-    most_heads = (limit - limit // 64) // per_head if per_head else INT_LIMIT
-    per_sample = max(problem[name].size // batch for name in PER_HEAD if name in problem.tensors)
-    most = min(most_heads // heads, (INT_LIMIT - 1) // (4 * per_sample if ragged else per_sample))
-    most = min(most, _GRID_LIMIT // (fold(problem) if ragged else 1))
-    if ragged and most:
-        most = power_of_two(most + 1) // 2
-    if batch <= most:
-        return None
-    axis, length = (0, max(most, 1)) if batch > 1 else (1, most_heads)
-    axes = {
-        name: axis
-        for name, tensor in problem.tensors.items()
-        if name not in ("key", "state") and tensor.rank > axis and tensor.shape[axis] > 1
-    }
-    whole = axis == 0 or (0 < length < heads and problem["k"].shape[1] == heads)
-    # Each piece would draw the same dropout mask, and would overwrite a dbias that they share.
-    if not whole or problem.params.dropout or "dbias" in problem.tensors.keys() - axes:
-        return Refusal("it needs more than workspace_limit, or is too large for cuDNN's kernels")
-    return Split(axes, length)
+    return rewrite_to(problem.with_tensors(wanted), problem)

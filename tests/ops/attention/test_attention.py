@@ -8,6 +8,7 @@ from support import BFLOAT16, FLOATS, VIEWS, assert_equal, finite_difference, no
 
 from pycudnn import Cudnn, NotSupportedError
 from pycudnn._ffi import lib
+from pycudnn.ops.attention import pieces
 
 SOME = ["everything", "packed", "decoding", "odd heads", "zero lengths, grouped"]
 
@@ -224,6 +225,8 @@ DROPPED = {
     "plain": case(lengths=(150, 200), widths=(64, 64)),
     "grouped": case(batch=3, heads=(4, 2), layout="BSHD", causal=True, lengths=(130, 130)),
     "biased": case(lengths=(70, 140), widths=(64, 64), bias=(4, 70, 140), kv_lengths=[140, 99]),
+    "masked": case(lengths=(130, 192), widths=(64, 64), mask=(2, 1, 1, 192)),
+    "window": case(lengths=(130, 200), widths=(64, 64), causal="bottom_right", window=(90, 0)),
     "one query": case(batch=8, heads=(8, 4), lengths=(1, 200), widths=(64, 64)),
 }
 
@@ -244,10 +247,38 @@ def dropout_factors(way, made, rate, seed):
 @ways(*EVERY)
 @pytest.mark.parametrize("name", DROPPED)
 def test_the_gradients_use_the_forward_passes_dropout_mask(way, name):
-    q, k, v, dy, options = (made := DROPPED[name]).arrays(np.float16)
+    hold_dropout(way, DROPPED[name])
+
+
+@ways(*FUSED)
+@pytest.mark.parametrize("dropout", [False, True])
+@pytest.mark.parametrize(
+    ("heads", "bias"),
+    [(12, (6, 70, 140)), (12, (3, 1, 1, 140)), (4, (70, 140)), (2, (3, 6, 70, 140))],
+)
+def test_a_call_in_pieces_of_so_many_heads(way, monkeypatch, heads, bias, dropout):
+    monkeypatch.setattr(pieces, "_most_heads", lambda *_: heads)
+    made = case(3, (6, 3), (70, 140), (72, 72), bias=bias, kv_lengths=[140, 99, 120])
+    hold_dropout(way, made) if dropout else hold(way, made, np.float16)
+    assert "pieces" in way.dnn.last_plan.algorithm
+
+
+@pytest.mark.gpu
+def test_a_backward_pass_with_dropout_is_cut_as_its_forward_pass_was(gpu):
+    *heads, dy, _ = case(batch=3, lengths=(700, 900), widths=(64, 64)).arrays(np.float16)
+    with Cudnn(deterministic=True, workspace_limit=2**23) as frugal:
+        _, saved = frugal.attention_training(*heads, dropout=0.5, state=frugal.dropout_state(0))
+        assert "pieces" in frugal.last_plan.algorithm
+        expected = list(map(wide, frugal.attention_backward(dy, saved)))
+    assert_all_near(gpu.attention_backward(dy, saved), expected, np.float16)
+
+
+def hold_dropout(way, made):
+    q, k, v, dy, options = made.arrays(np.float16)
     factors, seen = dropout_factors(way, made, 0.3, 7), weights(q, k, **options) > 0
     assert np.mean(factors[seen] == 0) == pytest.approx(0.3, abs=0.02)
-    for other in (factors[::-1], factors[:, ::-1], dropout_factors(way, made, 0.3, 8)):
+    shifted = [np.roll(factors, 1, 0), np.roll(factors, 2, 1)]
+    for other in (*shifted, dropout_factors(way, made, 0.3, 8)):
         assert np.mean((factors != other)[seen]) > 0.2
     more = {"dropout": 0.3, "state": way.dnn.dropout_state(7)}
     results = way.both_passes(q, k, v, dy, options, made.layout, **more)
@@ -265,6 +296,10 @@ def test_each_replay_draws_a_new_mask_and_an_old_one_can_still_be_used(dnn):
     first, second = [(graph.launch(), y.to_host())[1] for _ in range(2)]
     assert np.mean(first != second) > 0.9
     assert_equal(dnn.attention_backward(dy, saved)[2], before)
+    for _ in range(3 * lib.PC_USES_BEFORE_REPLAY * (dnn.device != "cpu")):
+        dnn.attention_training(*heads, dropout=0.5, state=state, out=y)
+    state.copy_from(np.uint64([1, 1]))
+    assert_equal(dnn.attention_training(*heads, dropout=0.5, state=state, out=y)[0], first)
 
 
 def test_dropping_every_weight_gives_zeros(dnn):

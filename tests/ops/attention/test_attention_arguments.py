@@ -17,11 +17,11 @@ Q, K = normal((2, 4, 3, 8)), normal((2, 2, 5, 8))
         ({"q": normal((2, 3, 5, 8))}, ValueError, r"pass .transpose\(0, 2, 1, 3\)"),
         ({"v": K.astype("f2")}, TypeError, "v is float16, but q is float32"),
         ({"causal": True}, ValueError, "ambiguous for 3 queries and 5 keys"),
-        ({"causal": "top"}, ValueError, "'top_left', 'bottom_right'"),
+        ({"causal": "top"}, ValueError, "a bool, 'top_left' or 'bottom_right'"),
         ({"causal": 1}, TypeError, "causal is 1"),
         ({"window": 3}, TypeError, r"must be \(before, after\)"),
         ({"window": (-1, 0)}, ValueError, "window is -1"),
-        ({"scale": np.nan}, ValueError, "scale is nan"),
+        ({"scale": np.nan}, ValueError, "scale is nan, but must be finite$"),
         ({"mask": normal((3, 5))}, TypeError, "must be bool. Numbers to add go in bias"),
         ({"mask": np.ones((5, 3), bool)}, ValueError, r"mask is \(5, 3\), but must broadcast"),
         ({"bias": np.ones((3, 5), bool)}, TypeError, "bias is bool.*goes in mask"),
@@ -65,3 +65,11 @@ def test_bad_input_to_the_backward_pass(dnn):
     ]:
         with pytest.raises(error, match=words):
             dnn.attention_backward(*arguments, **options)
+
+
+def test_saved_keeps_the_window_as_it_was(cpu):
+    window = [1, 0]
+    y, saved = cpu.attention_training(Q, K, K, window=window)
+    before = cpu.attention_backward(y, saved)[0]
+    window[0] = 0
+    assert np.array_equal(cpu.attention_backward(y, saved)[0], before)

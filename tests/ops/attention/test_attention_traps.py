@@ -66,11 +66,14 @@ def test_a_query_that_a_bias_leaves_no_key_gives_zeros(way):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("layout", ["BHSD", "BSHD"])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 1, 3), (2, 0, 1, 3)], ids=str)
 @pytest.mark.parametrize("more", [{}, {"causal": True, "heads": (4, 2)}, {"mask": True}])
-def test_ever_new_sizes_share_one_plan_and_each_is_right(gpu, layout, more):
+def test_ever_new_sizes_share_one_plan_and_each_is_right(gpu, order, more):
     """cuDNN's own cache of kernels would compute each as if it had the first one's sizes."""
-    turn = (lambda x: x) if layout == "BHSD" else (lambda x: x.swapaxes(1, 2).copy().swapaxes(1, 2))
+
+    def turn(x):
+        return x.transpose(order).copy().transpose(np.argsort(order))
+
     ragged = []
     for number, length in enumerate([33, 34, 35, 36, 200, 129, 77, 256, 3]):
         own = more | ({"mask": (3 + number % 2, 1, 1, length)} if "mask" in more else {})
@@ -85,16 +88,18 @@ def test_ever_new_sizes_share_one_plan_and_each_is_right(gpu, layout, more):
 
 
 @ways(*FUSED, on_gpu("kernel"))
-def test_growing_slices_of_a_cache_are_used_in_place(way):
+@pytest.mark.parametrize("masked", [False, True])
+def test_growing_slices_of_a_cache_are_used_in_place(way, masked):
     gpu = way.dnn
     q, k, v = normal((2, 8, 1, 64), "f2"), *(normal((2, 2, 256, 64), "f2", seed) for seed in (1, 2))
     cache = [
         gpu.to_device(np.where(np.arange(256)[:, None] < 110, each, np.nan)) for each in (k, v)
     ]
     for length in range(101, 111):
-        y = way.run("attention", gpu.to_device(q), *(each[:, :, :length] for each in cache))
+        mask = normal((2, 1, 1, length)) > 0 if masked else None
+        y = way.run("attention", q, *(each[:, :, :length] for each in cache), mask=mask)
         assert gpu.last_plan.copies == ()
-        expected = weights(q, k[:, :, :length]) @ np.repeat(wide(v[:, :, :length]), 4, 1)
+        expected = weights(q, k[:, :, :length], mask=mask) @ np.repeat(wide(v[:, :, :length]), 4, 1)
         assert_all_near([y], [expected], np.float16)
 
 
