@@ -146,7 +146,7 @@ def vit_race() -> Race:
 
 @cache
 def gpt2_race() -> Race:
-    sample = runpy.run_path(str(Path(__file__).parent.parent / "samples/gpt2.py"))
+    sample = runpy.run_path(str(Path(__file__).resolve().parents[1] / "samples/gpt2.py"))
     weights = peer_models.GPT2.random_weights("cuda")
     text = torch.randint(VOCABULARY, (TEXT,), device="cuda")
     config = {"n_layer": LAYERS, "n_head": HEADS, "n_embd": WIDTH, "n_positions": POSITIONS}

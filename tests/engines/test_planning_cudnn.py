@@ -47,6 +47,12 @@ def test_a_stem_gets_more_channels():
     assert info.copies == ("x: padded", "w: padded")
 
 
+def test_odd_counts_of_channels_are_padded_to_whole_vectors():
+    tensors = last((2, 44, 24, 1033)), last((14, 44, 2, 2)), None, None, None
+    info, _ = plan(convolution.CONV, tensors, (*OPTIONS, None), engine="graph")
+    assert info.copies == ("x: padded", "w: padded", "out: padded")
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_no_filter_gradient_adds_its_parts_in_a_half_type(monkeypatch, dtype):
     """cuDNN offers engine 47 for a stem, and notes its fault only in float16."""

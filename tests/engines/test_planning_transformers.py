@@ -125,3 +125,9 @@ def test_attention_in_more_blocks_than_could_be_planned_is_refused():
     x = Tensor.dense((1, 1, 2**24, 8), "float32")
     with pytest.raises(NotSupportedError, match=r"the limit is 2\*\*15 blocks"):
         plan(attention.ATTENTION, (x, x, x, *[None] * 5), (False, None, "default"))
+
+
+def test_a_product_with_one_row():
+    a, w, bias = (Tensor.dense(shape, "bfloat16") for shape in ((1, 768), (70, 768), (70,)))
+    tensors, options = (a, w.transposed((1, 0)), bias, bias, None), (("gelu_tanh", 0.0),)
+    assert compiled(matmul.MATMUL, tensors, options) == ("dot products", 1)

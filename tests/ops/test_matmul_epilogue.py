@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 from against_reference import each_engine
-from support import FLOATS, VIEWS, assert_equal, assert_within, normal, small_integers, viewed, wide
+from support import (
+    FLOATS,
+    REFERENCE,
+    VIEWS,
+    assert_equal,
+    assert_within,
+    normal,
+    small_integers,
+    viewed,
+    wide,
+)
 
 from pycudnn import Cudnn
 
@@ -179,3 +189,28 @@ def test_a_part_of_out_cannot_be_the_residual(dnn):
     a, out = np.ones((2, 2)), dnn.zeros((2, 2), "float64")
     with pytest.raises(ValueError, match="out overlaps residual, and is not the very same view"):
         dnn.matmul(a, a, residual=out[0], out=out)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
+@pytest.mark.parametrize(
+    ("a_shape", "w_shape"),
+    [
+        ((768,), (70, 768)),
+        ((3, 1, 264), (3, 5, 264)),
+        ((90, 512), (1, 512)),
+        ((2, 1, 2**17), (2, 1, 2**17)),
+    ],
+)
+def test_one_row_or_column_is_one_kernel_with_its_epilogue(gpu, a_shape, w_shape, dtype):
+    a, b = normal(a_shape, dtype) / dtype.type(16), normal(w_shape, dtype, 1).swapaxes(-1, -2)
+    product, terms = wide(a) @ wide(b), abs(wide(a)) @ abs(wide(b)) / 8
+    bias, residual = normal(product.shape[-1:], dtype, 2), normal(product.shape, dtype, 3)
+    out = gpu.to_device(residual)
+    gpu.matmul(a, b, bias, residual=out, activation="leaky_relu", out=out)
+    assert gpu.last_plan.algorithm == "dot products"
+    expected = REFERENCE.activation(product + wide(bias) + wide(residual), "leaky_relu")
+    assert_within(out, expected, terms + 4)
+    scaled = gpu.matmul(a, b, dtype="float32", out=np.ones(product.shape, "f4"), alpha=2, beta=3)
+    assert gpu.last_plan.algorithm == "dot products"
+    assert_within(scaled, 2 * product + 3, 2 * terms + 4)

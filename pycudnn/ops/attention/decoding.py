@@ -4,18 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from pycudnn.engines import Answer, Refusal, Rewrite, Settings, Target
-from pycudnn.engines.kernel.source import Packing, kernel_plan, named, power_of_two
+from pycudnn.engines.kernel.source import Packing, divisor, kernel_plan, named, power_of_two
 from pycudnn.ops.attention.block_kernels import PRELUDE
 from pycudnn.ops.attention.problem import LENGTHS, Attention, score_shape
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.ops.attention.support import GRID_LIMIT
+from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor
 
 MOST_HEADS = 128
-"""A block takes a whole multiprocessor, so more heads would wait for a second wave."""
-MOST_BYTES = 2**19
+"""With more, cuDNN fills the GPU too, and is as fast."""
+MOST_BYTES = 2**18
 """Of one head's keys and values. Beyond that, cuDNN gains by sharing them among blocks."""
-THREADS = 1024
+THREADS = 512
 _WARP = 32
 
 
@@ -27,7 +28,12 @@ def _lies_in_vectors(tensor: Tensor) -> bool:
 
 
 def _runs(problem: Problem[Attention]) -> bool:
-    return problem["q"].shape[2] == 1 and all(_lies_in_vectors(problem[name]) for name in "qkv")
+    batch, _, queries, _ = problem["q"].shape
+    return (
+        queries == 1
+        and batch <= GRID_LIMIT
+        and all(_lies_in_vectors(problem[name]) for name in "qkv")
+    )
 
 
 def preferred(problem: Problem[Any], settings: Settings) -> str | None:
@@ -46,19 +52,23 @@ def _strides(problem: Problem[Attention], name: str) -> list[int]:
 
 def plan(problem: Problem[Attention], target: Target) -> Answer:
     if not _runs(problem):
-        return Refusal("it takes one query, in heads of up to 32 aligned vectors")
+        return Refusal("it takes one query, 65535 samples, and heads of 32 aligned vectors at most")
     if not problem.is_plain:
         return Rewrite(problem.plain())
     (batch, heads, _, keys), band, k = score_shape(problem), problem.params, problem["k"]
     names, width = ("q", "k", "v", "out", "mask", "bias", *LENGTHS), ALIGNED // k.itemsize
     lanes = [problem[name].shape[3] // width for name in "kv"]
     geometry = [stride for name in names for stride in _strides(problem, name)]
-    geometry += [heads, heads // k.shape[1], keys, *lanes]
+    geometry += [*divisor(heads // k.shape[1]), keys]
     geometry += [*(keys if n is None else n for n in (band.before, band.after)), band.bottom_right]
     defines: dict[str, object] = {
         "THREADS": THREADS,
         "LANES": power_of_two(max(lanes)),
+        "K_LANES": lanes[0],
+        "V_LANES": lanes[1],
         "UNROLL": 4,
+        # The quick exponential is off by far less than a half type can show.
+        "EXP": "__expf" if k.dtype in HALVES else "exp",
     }
     for macro, name, otherwise in [
         ("Q_LENGTH", "q_lengths", "1"),
@@ -73,8 +83,9 @@ def plan(problem: Problem[Attention], target: Target) -> Answer:
         [PRELUDE, Path(__file__).with_suffix(".cu")],
         [],
         geometry,
-        batch * heads,
+        (heads, batch),
         value=accumulator(k.dtype),
+        positions=max(problem[name].span for name in "kv"),
         packing=Packing(width, [], False),
         others=named(problem, *names),
         scalars=["scale"],

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from math import prod
 
 from pycudnn import raw
 from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
@@ -15,7 +16,7 @@ from pycudnn.ops.convolution.problem import LARGE, Convolution, depth, products
 from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
-from pycudnn.problems.tensor import Tensor
+from pycudnn.problems.tensor import Tensor, ceil_div
 
 # cuDNN's names for x, w and y.
 _PORTS = {
@@ -28,6 +29,7 @@ _SERIAL = {"backward_filter": 67}
 at about 2**22 terms."""
 _WORTH_A_COPY = 2**30
 """The products from which padded channels are the first choice."""
+_WORTH_WHOLE_VECTORS = 2**26
 
 
 def _product(problem: Problem[Convolution], graph: OperationGraph, result: str) -> None:
@@ -104,6 +106,23 @@ def _more_channels(problem: Problem[Convolution]) -> list[Choice]:
     return list(map(padded, counts)) if layout == "channels_last" else []
 
 
+def _whole_vectors(problem: Problem[Convolution]) -> list[Choice]:
+    """Where neither count of channels is a multiple of 8, cuDNN reads and writes in small pieces,
+    and takes up to three times as long. That repays the copies unless the filter is one tap.
+    """
+    geometry, w = problem.params, problem["w"]
+    plain = geometry.direction == "forward" and geometry.groups == 1 and w.dtype in HALVES
+    odd = all(size % 8 and size > 8 for size in w.shape[:2]) and prod(w.shape[2:]) > 1
+    if not (plain and odd and cudnn.layout(problem) == "channels_last"):
+        return []
+    wider = {}
+    for name in "xwy":
+        tensor, padded = problem[name], (name == "w", True, False, False, False)
+        shape = [ceil_div(n, 8) * 8 if grows else n for n, grows in zip(tensor.shape, padded)]
+        wider[name] = Tensor.laid_out(shape, tensor.dtype, "channels_last")
+    return [Choice("whole vectors", partial(Rewrite, problem.with_tensors(wider)))]
+
+
 def _fusing_pays(problem: Problem[Convolution], target: Target) -> bool:
     """Elsewhere cuDNN transposes around a fused kernel, or has only a slow general one."""
     if problem.params.groups > 1 or not (target.compiles or epilogue.is_ready_made(problem)):
@@ -138,4 +157,6 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
         fallbacks = cudnn.channels_first(problem)
     as_it_is, wider = [Choice("", ask)], _more_channels(problem)
     large = products(problem) >= _WORTH_A_COPY and geometry.direction != "backward_filter"
-    return Choices((wider + as_it_is if large else as_it_is + wider) + fallbacks)
+    ways, whole = wider + as_it_is if large else as_it_is + wider, _whole_vectors(problem)
+    ways = whole + ways if products(problem) >= _WORTH_WHOLE_VECTORS else ways + whole
+    return Choices(ways + fallbacks)

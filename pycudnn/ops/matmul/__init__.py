@@ -6,7 +6,7 @@ from pycudnn.engines import Plan
 from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
 from pycudnn.ops.base import Array, Operations
 from pycudnn.ops.complex_steps import if_complex
-from pycudnn.ops.matmul import classic, graph, kernel, reference
+from pycudnn.ops.matmul import classic, dots, graph, kernel, reference
 from pycudnn.ops.matmul.composition import complex_product
 from pycudnn.ops.matmul.problem import check_matmul
 from pycudnn.problems.dtypes import dtype_option
@@ -47,6 +47,7 @@ MATMUL = Operation(
     optional=frozenset({"bias", "residual"}),
     aliases=frozenset({"residual"}),
     later_addends=frozenset({"residual"}),
+    prefers=dots.preferred,
     tuned=("graph", "classic", "kernel"),
 )
 

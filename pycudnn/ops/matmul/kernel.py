@@ -1,12 +1,14 @@
 """Plans matmul.cu: chooses the size of a tile, and the way in which each operand is read."""
 
 from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
 
-from pycudnn.engines import Answer, Rewrite, Split, Target
+from pycudnn.engines import Answer, Choice, Choices, Rewrite, Split, Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.source import Packing, kernel_plan, named, offset_calculator
+from pycudnn.ops.matmul import dots
 from pycudnn.ops.matmul.stacks import dtype_request, product_alone
 from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.problem import Problem
@@ -37,6 +39,12 @@ def _is_deep(tensor: Tensor, side: int, depth: int) -> bool:
 
 
 def plan(problem: Problem[None], target: Target) -> Answer:
+    tiles = Choice("tiles", partial(_tiles, problem, target), in_route=False)
+    own = [Choice("dots", partial(dots.plan, problem, target))] * dots.runs(problem)
+    return Choices([*own, tiles])
+
+
+def _tiles(problem: Problem[None], target: Target) -> Answer:
     if request := dtype_request(problem):
         return request
     if problem.has_epilogue:

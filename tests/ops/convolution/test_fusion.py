@@ -167,3 +167,14 @@ def test_a_stem_is_run_with_padded_channels(gpu):
     assert_equal(dx[-1], REFERENCE.conv_backward_data(w, dy[-1], x.shape[1:], **options))
     dw = gpu.conv_backward_filter(on_x, on_dy, w.shape, **options)
     assert_equal(dw, REFERENCE.conv_backward_filter(x, dy, w.shape, **options))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("activation", [None, "relu"])
+def test_odd_counts_of_channels_are_padded_to_whole_vectors(gpu, activation):
+    x, w, bias = (small_integers(s, "f2") for s in ((4, 20, 60, 70), (30, 20, 3, 3), (30,)))
+    x[1, 19, 5, 5], options = -np.inf, {"padding": 1, "activation": activation}
+    bias = bias if activation else None
+    y = gpu.conv(viewed(x, "last", gpu), viewed(w, "last", gpu), bias, **options)
+    assert "out: padded" in gpu.last_plan.copies
+    assert_equal(y, REFERENCE.conv(x, w, bias, **options))
