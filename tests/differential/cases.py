@@ -476,9 +476,7 @@ def lrn(d):
         return d.case(f"dnn.lrn(x, {given})", "terms")
     d.let("y", f"cpu.lrn(x, {given})")
     d.like("dy", "x")
-    # Beside a value that is not finite, cuDNN's gradient may be finite and wrong.
-    engines = ("kernel", *["classic"] * all("special" not in each for each in d.arrays.values()))
-    return d.case(f"dnn.lrn_backward(x, y, dy, {given})", "terms", engines=engines)
+    return d.case(f"dnn.lrn_backward(x, y, dy, {given})", "terms")
 
 
 def random(d):

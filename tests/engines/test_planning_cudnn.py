@@ -16,7 +16,7 @@ from pycudnn.engines import Refusal
 from pycudnn.engines.graph import planning
 from pycudnn.engines.graph.lowering import lower
 from pycudnn.engines.graph.operation_graph import OperationGraph
-from pycudnn.ops import convolution
+from pycudnn.ops import convolution, lrn
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner import runner
 
@@ -51,6 +51,8 @@ def test_odd_counts_of_channels_are_padded_to_whole_vectors():
     tensors = last((2, 44, 24, 1033)), last((14, 44, 2, 2)), None, None, None
     info, _ = plan(convolution.CONV, tensors, (*OPTIONS, None), engine="graph")
     assert info.copies == ("x: padded", "w: padded", "out: padded")
+    info, _ = plan(convolution.CONV, tensors, (2, *OPTIONS[1:], None), engine="graph")
+    assert "out: padded" not in info.copies
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -124,3 +126,10 @@ def test_the_classic_calls_that_need_no_handle(name, monkeypatch):
         monkeypatch.setattr(runner, "prepare", also_for_a_gpu)
         call()
     assert [info.algorithm[:5] for info in found] == ["cudnn"]
+
+
+def test_a_repaired_half_result_is_added_to_out_before_it_is_rounded():
+    x = Tensor.dense((2, 12, 5), "float16")
+    info, kernels = plan(lrn.LRN, (x, x), (3,), "accumulate", engine="classic")
+    assert "out: held as float32" in info.copies
+    assert sum(b"lrn_repair" in image for image in kernels) == 1

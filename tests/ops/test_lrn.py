@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from against_reference import each_engine
 from support import (
     FLOATS,
     REFERENCE,
@@ -36,6 +37,7 @@ def test_gradient_by_finite_differences(cpu, size):
     [
         ((2, 37, 5, 7), 5, FLOATS[0], "first", 1, 0),
         ((2, 9, 5, 7), 4, FLOATS[1], "last", 1, 1),
+        ((2, 9, 5, 7), 3, FLOATS[0], "first", 1, 1),
         ((70000, 3), 16, FLOATS[2], "first", 0.5, -2),
         ((2, 33, 2, 3, 4), 2, FLOATS[2], "flipped", 1, 0),
         ((2, 35, 3, 2), 12, FLOATS[0], "first", -2, 0.25),
@@ -56,10 +58,23 @@ def test_engines(engine, shape, size, dtype, view, alpha, beta):
             assert_within(out, expected, abs(alpha) * (1 + abs(plain)) + abs(beta * wide(old)))
 
 
-def test_a_nan_reaches_only_its_windows(dnn):
-    x = normal((1, 12, 1))
-    x[0, 4] = np.nan
-    assert np.flatnonzero(np.isnan(dnn.lrn(x, 3))).tolist() == [3, 4, 5]
+held = each_engine("kernel", "classic")
+
+
+@pytest.mark.parametrize("channels", [3, 40])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_value_that_is_not_finite_reaches_its_windows_and_no_others(held, value, channels):
+    x, dy = (normal((2, channels, 5), seed=seed) for seed in range(2))
+    x[0, 2, 1] = dy[1, 0, 3] = value
+    y = held.lrn(x, 3, **STRONG)
+    reached = [1, 2, 3][: channels - 1] if np.isnan(value) else [2]
+    assert np.argwhere(np.isnan(y)).tolist() == [[0, channel, 1] for channel in reached]
+    exact = REFERENCE.lrn(wide(x), 3, **STRONG)
+    assert_within(y, exact, 1 + abs(exact))
+    exact = REFERENCE.lrn_backward(wide(x), wide(y), wide(dy), 3, **STRONG)
+    dx, finite = held.lrn_backward(x, y, dy, 3, **STRONG), np.isfinite(exact)
+    assert_equal(np.isfinite(dx), finite)
+    assert_within(dx[finite], exact[finite], 1 + abs(exact[finite]))
 
 
 @pytest.mark.parametrize(

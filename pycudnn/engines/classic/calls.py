@@ -130,8 +130,15 @@ def call_plan(
 
 
 def needing_repair(problem: Problem[Any], plan: Plan) -> Answer:
-    """A repair goes over the plain result, so any scaling has to come after it."""
-    return rewrite_to(problem.plain(), problem) or replace(plan, needs_repair=True)
+    """A repair goes over the plain result, so any scaling has to come after it.
+
+    A half result is held as float32 until then, so that it is rounded once.
+    """
+    plain = problem.plain()
+    if plain == problem:
+        return replace(plan, needs_repair=True)
+    halves = {name: tensor for name, tensor in plain.tensors.items() if tensor.dtype in HALVES}
+    return Rewrite(plain.with_tensors({name: t.packed("float32") for name, t in halves.items()}))
 
 
 def described(tensor: Tensor, *names: str) -> list[Any]:

@@ -4,9 +4,13 @@ from pycudnn.engines import Engine
 from pycudnn.ops.base import Array, Operations
 from pycudnn.ops.lrn import classic, kernel, problem, reference
 from pycudnn.problems.options import scalar
+from pycudnn.runner.adapters import repairing
 from pycudnn.runner.operation import Operation
 
-_ON_GPU: dict[str, Engine] = {"kernel": kernel.plan, "classic": classic.plan}
+_ON_GPU: dict[str, Engine] = {
+    "kernel": kernel.plan,
+    "classic": repairing(classic.plan, kernel.repair),
+}
 
 LRN = Operation(
     "lrn",

@@ -36,4 +36,5 @@ def plan(problem: Problem[Lrn], target: Target) -> Answer:
         *calls.described(flat, "out"),
     ]
     setting = calling(partial(call_cudnn, lib.cudnnSetLRNDescriptor, int(lrn), size), *SCALARS)
-    return after(setting, calls.call_plan(target, function, arguments, out.dtype))
+    call = calls.call_plan(target, function, arguments, out.dtype)
+    return calls.needing_repair(problem, after(setting, call))

@@ -29,7 +29,11 @@ _NARROW = 7
 
 
 def _launch(
-    problem: Problem[Lrn], target: Target, ratios: bool = False, given_ratios: bool = False
+    problem: Problem[Lrn],
+    target: Target,
+    ratios: bool = False,
+    given_ratios: bool = False,
+    repair: bool = False,
 ) -> Plan:
     lrn, out, backward = problem.params, problem.output, "dy" in problem.inputs
     channels = out.shape[1]
@@ -37,7 +41,7 @@ def _launch(
         "channel", Tensor(out.shape, (0, 1) + (0,) * (out.rank - 2), "int64"), POSITION
     )
     operands = [*named(problem, *problem.inputs), numbering, output_of(problem)]
-    run = 1 if abs(out.strides[1]) == 1 else _RUN
+    run = channels if repair else 1 if abs(out.strides[1]) == 1 else _RUN
     shape = (out.shape[0], ceil_div(channels, run), *out.shape[2:])
 
     def in_runs(operand: Operand) -> Operand:
@@ -50,7 +54,7 @@ def _launch(
     window = (lrn.size, lrn.before, lrn.after)
     return kernel_plan(
         target,
-        "lrn" + "_backward" * backward,
+        "lrn" + "_backward" * backward + "_repair" * repair,
         [Path(__file__).parent / "lrn.cu"],
         operands,
         [*offset_calculator(axes), *across, prod(shape), run, channels, *window],
@@ -64,6 +68,7 @@ def _launch(
             "BACKWARD": int(backward),
             "RATIOS": int(ratios),
             "GIVEN_RATIOS": int(given_ratios),
+            "REPAIR": int(repair),
         },
     )
 
@@ -77,3 +82,8 @@ def plan(problem: Problem[Lrn], target: Target) -> Plan:
     steps.add(_launch(first, target, ratios=True), out=place, **UNSCALED)
     steps.add(_launch(problem.with_tensors({"y": ratios}), target, given_ratios=True), y=place)
     return steps.plan("lrn")
+
+
+def repair(problem: Problem[Lrn], target: Target) -> Plan:
+    """Beside NaN or infinity, cuDNN 9.19 gives a place's other channels wrong finite values."""
+    return _launch(problem, target, repair=True)

@@ -3,7 +3,8 @@
 //
 // The operands are x, (y and dy,) the channel's number and the result. Defined by kernel.py: RANK
 // and BACKWARD. With a wide window the gradient takes two launches. One, with RATIOS, writes
-// dy * y / base. The other, with GIVEN_RATIOS, reads that as its y.
+// dy * y / base. The other, with GIVEN_RATIOS, reads that as its y. REPAIR
+// follows cuDNN's call, and writes only the places that hold a value that is not finite.
 
 struct Geometry {
     OffsetCalculator<RANK> offsets;
@@ -35,6 +36,18 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
             squares += READ(x, other) * READ(x, other);
         return offset + weight * squares;
     };
+
+#if REPAIR
+    value_t total = 0;
+    for (index_t channel = 0; channel <= last; channel++) {
+        total += READ(x, channel) * READ(x, channel);
+#if BACKWARD
+        total += READ(dy, channel) * READ(y, channel);
+#endif
+    }
+    if (isfinite(total))
+        return;
+#endif
 
     index_t stop = start + min(index_t(g.run) - 1, last - start);
     for (index_t channel = start; channel <= stop; channel++) {
