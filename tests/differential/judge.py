@@ -146,6 +146,9 @@ class Expected:
             (batch, heads, _, width), (_, _, keys, values) = arrays["q"].shape, arrays["v"].shape
             factor = max(width**-0.5, 0.1) if place < 2 else (batch * heads * keys) ** 0.5 / 4
             return factor * values**0.5 * _peak(self.exact[2])
+        if "grid_sample_backward" in call and place == 1:  # The slopes of the weights sum to 0.
+            _, channels, *sizes = arrays["x"].shape
+            return _peak(arrays["x"]) * _peak(arrays["dy"]) * channels * 2 * max(sizes)
         if "activation_backward" in call:  # A slope such as 1 - y * y.
             return np.nan_to_num(abs(arrays["dy"].astype(np.float64)), posinf=0)
         if "softmax_backward" in call:  # A sum is taken from each dy, and may be as large.
@@ -248,7 +251,7 @@ class Expected:
         }
         call = self.case.call
         convolves = call.startswith("dnn.conv") and "bias(" not in call
-        if not (convolves or "rnn" in call or self._is_classic("lrn")) or not spoiled:
+        if not (convolves or "rnn" in call) or not spoiled:
             return False
         if not convolves or "filter" in call or spoiled["w"].any():
             return any(each.any() for each in spoiled.values())
