@@ -108,12 +108,13 @@ def _more_channels(problem: Problem[Convolution]) -> list[Choice]:
 
 def _whole_vectors(problem: Problem[Convolution]) -> list[Choice]:
     """Where neither count of channels is a multiple of 8, cuDNN reads and writes in small pieces,
-    and takes up to three times as long. That repays the copies unless the filter is one tap.
+    and takes up to three times as long. That repays the copies if four taps read each input.
     """
     geometry, w = problem.params, problem["w"]
     plain = geometry.direction == "forward" and geometry.groups == 1 and w.dtype in HALVES
-    odd = all(size % 8 and size > 8 for size in w.shape[:2]) and prod(w.shape[2:]) > 1
-    if not (plain and odd and cudnn.layout(problem) == "channels_last"):
+    odd = all(size % 8 and size > 8 for size in w.shape[:2])
+    reread = prod(w.shape[2:]) >= 4 * prod(geometry.stride)
+    if not (plain and odd and reread and cudnn.layout(problem) == "channels_last"):
         return []
     wider = {}
     for name in "xwy":
