@@ -205,9 +205,13 @@ def outputs(name):
     return result[kept[name]] if name in kept else result
 
 
-def has_fixed_values(name, changes):
+def has_fixed_values(call, changes):
     """Whether every device owes the same values."""
+    name, bias = call.name, call.bound.arguments.get("bias")
     if name in UNSET or any(path == ("dropout",) for path, _ in changes):
+        return False
+    # In float32 a large bias absorbs the scores, which the reference keeps in float64.
+    if "attention" in name and bias is not None and (abs(wide(bias)) > 2**10).any():
         return False
     # A gradient may trust what the forward call gave, which other arguments no longer match.
     trusting = "backward" in name.lower() and not re.search("conv|Data|Filter|Bias", name)
@@ -228,7 +232,8 @@ def may_refuse(error, dnn, name, spoils):
 def check(name, dnn, side, out, spoils, may_run=True):
     """Holds a spoiled call against the reference. Gives whether that had a result."""
     changes = [(path, spoiler) for path, spoiler in spoils if spoiler not in HARMLESS]
-    expected = Call(name, REFERENCE, "host", out).spoil(changes).outcome()
+    plain = Call(name, REFERENCE, "host", out).spoil(changes)
+    expected = plain.outcome()
     valid = not isinstance(expected, Exception)
     if valid and not may_run:
         return False
@@ -241,7 +246,7 @@ def check(name, dnn, side, out, spoils, may_run=True):
         # A closed buffer still has a shape.
         assert name.endswith(".like") or not any(spoiler in FATAL for _, spoiler in spoils)
         if name != "Cudnn.rnn_dropout_state":  # Its size differs by device.
-            assert_alike(result, expected, has_fixed_values(name, changes))
+            assert_alike(result, expected, has_fixed_values(plain, changes))
     return valid
 
 
