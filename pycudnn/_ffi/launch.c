@@ -119,11 +119,15 @@ static uintptr_t instantiate(const pc_graph_plan *plan, uintptr_t pack)
     return executable;
 }
 
-/* The driver lets a launch that is in flight end first. */
+/* The driver lets a launch that is in flight end first. The mode is relaxed as above. */
 static void forget_replay(pc_pack *kept)
 {
-    if (kept->executable)
+    if (kept->executable) {
+        int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        cuThreadExchangeStreamCaptureMode(&mode);
         cuGraphExecDestroy(kept->executable);
+        cuThreadExchangeStreamCaptureMode(&mode);
+    }
     kept->executable = kept->uses = 0;
 }
 
