@@ -11,7 +11,7 @@ from absent_gpu import h200
 from attention_cases import CASES, case
 from support import REFERENCE, viewed
 
-from pycudnn.ops.attention import ATTENTION, BACKWARD, TRAINING, decoding
+from pycudnn.ops.attention import ATTENTION, BACKWARD, TRAINING, decoding, support
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner import compiling
 from pycudnn.runner.prepare import prepare
@@ -55,6 +55,13 @@ def ragged(request, monkeypatch):
 @pytest.mark.parametrize("name", SOME)
 def test_each_pass_is_fused(name, ragged):
     assert forms(planned(CASES[name], h200())) == [("graph", ragged)] * 3
+
+
+@pytest.mark.parametrize(("version", "expected"), [((9, 18, 0), False), ((9, 18, 1), True)])
+def test_ampere_gets_ragged_plans_only_from_a_cudnn_that_has_them(monkeypatch, version, expected):
+    monkeypatch.setattr(support, "_version", lambda: version)
+    target = h200(architecture=80, deterministic=True)
+    assert forms(planned(CASES["plain"], target)) == [("graph", expected)] * 3
 
 
 def test_dropout_is_fused_both_ways(ragged):

@@ -37,7 +37,8 @@ def plan(problem: Problem[Attention], target: Target) -> Answer:
         return refusal
     if not problem.is_plain:
         return Rewrite(problem.plain())
-    cut = problem.params.cut or pieces.choose(problem, target, ragged=not target.compiles)
+    ragged = not target.compiles and support.has_ragged_plans(target)
+    cut = problem.params.cut or pieces.choose(problem, target, ragged=ragged)
     if isinstance(cut, Refusal):
         return cut
     return Choices([Choice(str(cut), partial(_plan_cut, problem, target, cut))])

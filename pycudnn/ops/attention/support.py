@@ -7,7 +7,7 @@ So nothing reaches it that has not passed here. docs/architecture.md lists the f
 from dataclasses import replace
 
 from pycudnn._ffi import loader
-from pycudnn.engines import Refusal, Rewrite
+from pycudnn.engines import Refusal, Rewrite, Target
 from pycudnn.engines.answers import rewrite_to
 from pycudnn.engines.kernel.source import power_of_two
 from pycudnn.ops.attention.problem import ADDENDS, Attention, is_backward, score_shape
@@ -64,6 +64,11 @@ def refusal(problem: Problem[Attention]) -> Refusal | None:
         ),
     }
     return next((Refusal(reason) for reason, holds in faults.items() if holds), None)
+
+
+def has_ragged_plans(target: Target) -> bool:
+    """NVIDIA's frontend refuses ragged offsets before Hopper until cuDNN 9.18.1."""
+    return target.gpu_queue.gpu.architecture >= 90 or _version() >= (9, 18, 1)
 
 
 def needs_length_mask(problem: Problem[Attention], ordered: bool) -> bool:
