@@ -503,7 +503,8 @@ def indexing(d):
     which = d.pick("gather", "gather_elements", "concatenate", "one_hot", "full")
     if which == "full":
         value = d.pick(*NUMBERS) if floating else True
-        return d.case(f"dnn.full({shape}, {value}, {dtype!r})", scales=floating, engines=())
+        scales = floating and abs(value) < 1000  # The others are rounded before they are scaled.
+        return d.case(f"dnn.full({shape}, {value}, {dtype!r})", scales=scales, engines=())
     if which == "concatenate":
         count = d.between(1, d.pick(4, 12))
         shapes = [(*shape[:axis], n, *shape[axis + 1 :]) for n in d.each(count, 0, 9)]

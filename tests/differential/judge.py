@@ -232,6 +232,7 @@ class Expected:
         # Near the end of float32's range, a factor may overflow where the product would not.
         near_top = abs(exact) + bound > (top if dtype == np.float16 else top / 1e6)
         close = (abs(found - exact) <= bound) | (near_top & (found == np.sign(exact) * np.inf))
+        close |= np.isnan(found) & (bound > top)  # A factor overflows, and another is 0.
         close |= ~np.isfinite(found) & self._may_spread(place)
         if fault := _first(finite & ~close, found, exact, "are wrong", bound):
             return fault
