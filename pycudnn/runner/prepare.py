@@ -32,7 +32,7 @@ class PlanInfo(Pickled):
         temporaries: the bytes of device memory that held `copies`.
         copies: each operand that could not be used where it was, and why, as in "x: packed".
         transfers: the operands that were in host memory.
-        fused: one library kernel computed the product, its addends and its activation.
+        fused: one kernel computed the product, its addends and its activation.
         chosen_by: "heuristic", "tuning", "disk cache" or "pin".
     """
 

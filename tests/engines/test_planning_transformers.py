@@ -1,12 +1,13 @@
 """NVRTC accepts the kernels of attention, group norm, scatter, top_k and cumsum, with no GPU."""
 
 import pytest
-from absent_gpu import plan
+from absent_gpu import h200, plan
 
 from pycudnn import NotSupportedError
 from pycudnn.ops import activation, attention, cumsum, gather, matmul, norm, pointwise, top_k
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.tensor import Tensor
+from pycudnn.runner.adapters import each_plan
 
 
 def compiled(op, tensors, options, scaling="none", architecture=90):
@@ -131,3 +132,12 @@ def test_a_product_with_one_row():
     a, w, bias = (Tensor.dense(shape, "bfloat16") for shape in ((1, 768), (70, 768), (70,)))
     tensors, options = (a, w.transposed((1, 0)), bias, bias, None), (("gelu_tanh", 0.0),)
     assert compiled(matmul.MATMUL, tensors, options) == ("dot products", 1)
+
+
+@pytest.mark.parametrize("result", ["bfloat16", "float16"])
+def test_each_plan_of_a_product_with_one_row_has_its_own_route(result):
+    a, w = (Tensor.dense(shape, "bfloat16") for shape in ((1, 768), (70, 768)))
+    problem = matmul.MATMUL.check(a, w.transposed((1, 0)), None, None, ("relu", 0.0), result)
+    plans = list(each_plan(matmul.kernel.plan, problem, h200()))
+    assert len({each.route for each in plans}) == len(plans) > 2
+    assert [each.fused for each in plans] == [True] + [False] * (len(plans) - 1)

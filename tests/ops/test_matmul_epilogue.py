@@ -162,6 +162,13 @@ def test_lists_take_the_dtype_of_their_part(dnn):
     np.testing.assert_array_equal(y, np.float32([[100003.5]]), strict=True)
 
 
+@pytest.mark.parametrize(
+    "more", [{"bias": [0]}, {"residual": np.float16([0])}, {"out": np.float16([[0]])}], ids=str
+)
+def test_lists_of_factors_do_not_take_the_dtype_of_the_result(dnn, more):
+    assert_equal(dnn.matmul([[1e5]], [[1e-3]], dtype="float16", **more), 100)
+
+
 def test_a_complex_residual_and_an_empty_sum(dnn):
     assert_equal(dnn.matmul([[1j]], [[2j]], residual=[[3 + 1j]]), [[1 + 1j]])
     assert_equal(dnn.matmul(np.ones((2, 0)), np.ones((0, 1)), [1], residual=[[2], [3]]), [[3], [4]])
@@ -209,6 +216,7 @@ def test_one_row_or_column_is_one_kernel_with_its_epilogue(gpu, a_shape, w_shape
     out = gpu.to_device(residual)
     gpu.matmul(a, b, bias, residual=out, activation="leaky_relu", out=out)
     assert gpu.last_plan.algorithm == "dot products"
+    assert gpu.last_plan.fused or a_shape[-1] == 2**17  # Blocks share so long a sum.
     expected = REFERENCE.activation(product + wide(bias) + wide(residual), "leaky_relu")
     assert_within(out, expected, terms + 4)
     scaled = gpu.matmul(a, b, dtype="float32", out=np.ones(product.shape, "f4"), alpha=2, beta=3)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from pycudnn.engines import Plan
 from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
 from pycudnn.ops.base import Array, Operations
@@ -52,12 +54,21 @@ MATMUL = Operation(
 )
 
 
-def _in_dtype(name: str, addend: Array, dtype: str) -> Array:
-    """A list takes the dtype of the result, where the runner would give it that of the factors."""
-    if type(addend) not in LITERALS:
-        return addend
+def _in_dtype(name: str, operand: Array, dtype: str | None) -> Array:
+    if type(operand) not in LITERALS:
+        return operand
     with naming(f"matmul: {name}"):
-        return literal_array(addend, dtype, True)
+        return literal_array(operand, dtype, True)
+
+
+def _typed_apart(a: Array, b: Array, bias: Array, residual: Array, dtype: str) -> tuple[Array, ...]:
+    """The runner gives every list the first array's dtype. Here the factors have one of their own,
+    and the addends have the result's.
+    """
+    if type(a) in LITERALS and type(b) in LITERALS:
+        a, b = _in_dtype("a", a, None), _in_dtype("b", b, None)
+        a, b = (each.astype(np.result_type(a, b)) for each in (a, b))
+    return a, b, _in_dtype("bias", bias, dtype), _in_dtype("residual", residual, dtype)
 
 
 class MatmulOperations(Operations):
@@ -91,6 +102,6 @@ class MatmulOperations(Operations):
         options: tuple[object, ...] = (last,)
         if dtype is not None:
             options = last, (dtype := dtype_option(dtype))
-            bias, residual = _in_dtype("bias", bias, dtype), _in_dtype("residual", residual, dtype)
+            a, b, bias, residual = _typed_apart(a, b, bias, residual, dtype)
         operands = a, b, bias, residual, out
         return self._run(MATMUL, operands, options, alpha, beta, last and last[1:])

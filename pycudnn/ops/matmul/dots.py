@@ -68,4 +68,5 @@ def plan(problem: Problem[None], target: Target) -> Plan:
         template=Path(__file__).with_suffix(".cu"),
         scalars=["coef"] * bool(problem.activation),
     )
-    return replace(reduction_plan(reducer, target), algorithm="dot products")
+    made = reduction_plan(reducer, target)
+    return replace(made, algorithm="dot products", fused=problem.has_epilogue and made.steps == 1)

@@ -40,7 +40,9 @@ def _is_deep(tensor: Tensor, side: int, depth: int) -> bool:
 
 def plan(problem: Problem[None], target: Target) -> Answer:
     tiles = Choice("tiles", partial(_tiles, problem, target), in_route=False)
-    own = [Choice("dots", partial(dots.plan, problem, target))] * dots.runs(problem)
+    # The tiles may ask for a plainer product, whose dot products must have another route.
+    name = f"dots into {problem.output.dtype}" + ", fused" * problem.has_epilogue
+    own = [Choice(name, partial(dots.plan, problem, target))] * dots.runs(problem)
     return Choices([*own, tiles])
 
 
