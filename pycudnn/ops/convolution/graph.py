@@ -98,11 +98,7 @@ def _more_channels(problem: Problem[Convolution]) -> list[Choice]:
         }
         return Choice(f"{channels} channels", partial(Rewrite, problem.with_tensors(wider)))
 
-    # The one float16 forward engine for groups of four loses -inf, which only an activation may
-    # forgive. The others would pad to eight again.
-    plain = problem.params.direction == "forward" and not problem.activation
-    eight_first = plain and x.dtype == "float16"
-    counts = sorted({-(-x.shape[1] // group) * group for group in (4, 8)}, reverse=eight_first)
+    counts = sorted({-(-x.shape[1] // group) * group for group in (4, 8)})
     return list(map(padded, counts)) if layout == "channels_last" else []
 
 
