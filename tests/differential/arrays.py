@@ -84,9 +84,10 @@ def flat(value):
 
 
 def perturbed(array, size, seed=1):
-    """In float64, with each value moved by up to `size` of itself.
+    """In float64, with each value moved by between a half and the whole of `size` of itself.
 
-    The move is a hash of the value, so ties stay ties and a constant stays one.
+    The move is a hash of the value, so ties stay ties and a constant stays one. A move of nearly
+    nothing would hide how badly a call is conditioned there.
     """
     if array.dtype.kind == "c":
         return np.asarray(
@@ -101,4 +102,5 @@ def perturbed(array, size, seed=1):
         bits = values.view(np.uint64)
         for _ in range(2):
             bits = (bits ^ bits >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15 + 2 * seed)
-        return np.asarray(values * (1 + size * (bits / 2.0**63 - 1)))
+        move = bits / 2.0**63 - 1
+        return np.asarray(values * (1 + size * (move + np.copysign(1, move)) / 2))

@@ -137,6 +137,8 @@ class Expected:
         scale = _peak(arrays.get("scale", 1))
         if "norm_backward" in call and place == 0:
             return _peak(arrays["dy"]) * _peak(arrays["saved"].inverse_deviation) * max(scale, 1)
+        if "norm_backward" in call and place == 1:  # A constant dy times an x of mean 0.
+            return _peak(arrays["dy"]) * (arrays["dy"].size / max(self.exact[1].size, 1)) ** 0.5
         if "_norm" in call and self.results == 3 and place == 0:  # The mean is rounded.
             return _peak(self.exact[1] * self.exact[2]) * max(scale, 1)
         if "ctc" in call:  # Log probabilities, which only our kernel sums in float64 for any x.
