@@ -1,8 +1,9 @@
 """Cudnn: the handle, its lifetime and its buffers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NoReturn, Self, get_args
+from typing import Any, Literal, NoReturn, Self, cast, get_args
 
 from numpy.typing import NDArray
 
@@ -16,6 +17,7 @@ from pycudnn.device.host import array_at
 from pycudnn.device.pool import size_class
 from pycudnn.device.streams import StreamLike
 from pycudnn.engines import Settings
+from pycudnn.fusion import FusedFunction
 from pycudnn.ops.attention import AttentionOperations
 from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
@@ -181,8 +183,11 @@ class Cudnn(
         runner, buffer = self._runner, object.__new__(DeviceBuffer)
         tensor = within_limits(new_tensor(shape, dtype, layout), "empty: the buffer")
         within_memory(tensor, "empty: the buffer", runner.queue.device.total_memory)
-        with runner.selected():
-            block = runner.block(size_class(tensor.nbytes))
+        with runner.lock:
+            if runner.tracer:
+                return cast(DeviceBuffer, runner.tracer.empty(tensor))
+            with runner.selected():
+                block = runner.block(size_class(tensor.nbytes))
         buffer._fill(block.address, tensor, block, runner.queue.device, runner)
         return buffer
 
@@ -231,6 +236,24 @@ class Cudnn(
         with self._runner.selected():
             return Graph(self._runner)
 
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A decorator that runs a function of this handle's calls as one call, in few kernels.
+
+        The function is traced once for each signature, on stand-ins for its arrays. These have a
+        buffer's views, and arithmetic. Floats among the arguments are values at launch. Ints,
+        strings and the like are part of the signature. Device arrays that it closes over are read
+        at each call, and numbers that it closes over are fixed at tracing.
+
+        >>> @dnn.fuse
+        ... def descend(w, dw, rate):
+        ...     dnn.copy(w - rate * dw, out=w)
+        >>> w = np.array([1.0, 2.0])
+        >>> descend(w, np.array([10.0, 10.0]), 0.1)
+        >>> w, len(dnn.last_plan.steps)
+        (array([0., 1.]), 1)
+        """
+        return FusedFunction(self, self._runner, function)
+
     def candidates(self, plan: PlanInfo | None = None) -> list[Candidate]:
         """Times the ways to run a convolution or matmul, on scratch memory. The fastest is first.
 
@@ -265,7 +288,8 @@ class Cudnn(
         with runner.selected():
             runner.target.pins[candidate._problem] = candidate.engine, candidate.route
             for key, call in list(runner.plans.items()):
-                if fingerprint(call.op, call.problem, runner.target.settings) == candidate._problem:
+                mark = fingerprint(call.op, call.problem, runner.target.settings)
+                if mark == candidate._problem or call.op.traced:  # It may be one of the steps.
                     del runner.plans[key]
 
     def usage(self) -> Usage:

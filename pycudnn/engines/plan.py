@@ -88,6 +88,8 @@ class Plan:
         kernel: what tells its kernel from the library's others, where `algorithm` does not.
         slow: it takes many times as long as the usual plans, on a problem large enough to matter.
         steps: how many plans it runs in turn.
+        parts: for a fused function, the PlanInfo of each step.
+        provisional: the choice of one of those steps is, so the next call should plan again.
     """
 
     bind: Bind
@@ -101,6 +103,8 @@ class Plan:
     steps: int = 1
     route: Route = ()
     kernel: tuple[object, ...] = ()
+    parts: tuple[Any, ...] = ()
+    provisional: bool = False
 
     @property
     def scratch(self) -> int:

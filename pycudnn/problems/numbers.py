@@ -5,10 +5,11 @@ the narrowest type that holds it, so a plan's checks hold for every value that r
 A complex number has its imaginary part as `high`, and its real part as `low`.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from pycudnn.problems.deferred import Deferred
 from pycudnn.problems.dtypes import COMPLEX, FLOATS
 from pycudnn.problems.messages import brief
 
@@ -31,6 +32,8 @@ def split_number(value: Any) -> tuple[str | None, tuple[float, ...]]:
         return "float", (-0.0, float(value))
     if isinstance(value, complex):
         return "complex", (value.imag, value.real)
+    if isinstance(value, Deferred):
+        return "float", (-0.0, cast(float, value))
     return None, ()
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
+from pycudnn.problems.deferred import Deferred
 from pycudnn.problems.dtypes import COMPLEX, FLOATS
 from pycudnn.problems.messages import brief
 from pycudnn.problems.tensor import MAX_RANK, Layout, Shape, Tensor
@@ -60,6 +61,8 @@ def scalar(
     """A number that is passed at launch. It is in no plan's key, so it is checked at each call."""
     if type(value) is float and least <= value <= most:
         return value
+    if isinstance(value, Deferred):
+        return value.then(lambda known: scalar(method, name, known, least, most))
     number = real(f"{method}: {name}", value)
     if not least <= number <= most:
         bounded = most < sys.float_info.max

@@ -44,7 +44,7 @@ def each_plan(
             answer = Refusal("a plan failed at launch") if () in barred else ask()
             if isinstance(answer, Composition):
                 whole = problem.is_plain or answer.finishes
-                answer = _composed(answer, target) if whole else Rewrite(problem.plain())
+                answer = composed(answer, target) if whole else Rewrite(problem.plain())
         except CudnnError as error:
             answer = Refusal.of(error)
         if isinstance(answer, Rewrite):
@@ -208,7 +208,7 @@ def _in_pieces(engine: Engine, problem: Problem[Any], cut: Split, target: Target
     return steps.plan(f"{algorithm}, in {ceil_div(total, cut.length)} pieces", copies)
 
 
-def _composed(composition: Composition, target: Target) -> Plan:
+def composed(composition: Composition, target: Target) -> Plan:
     """Each temporary takes the lowest place that is free from its first step to its last."""
     uses = [
         {source.name for source in sources.values() if isinstance(source, Offset)}

@@ -1,21 +1,27 @@
 """The bounded plan cache, and the part of its key that stands for the options."""
 
 import marshal
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from pycudnn.problems.options import is_sequence
-from pycudnn.runner.prepare import Call
 
 MAX_PLANS = 1024
 _DEEPEST = 6
 
 
-class PlanCache(dict[tuple[Any, ...], Call]):
-    """A hit only sets `Call.used`. An entry that was used gets one more turn before it goes."""
+class _Entry(Protocol):
+    used: bool
 
-    def add(self, key: tuple[Any, ...], call: Call) -> None:
+
+E = TypeVar("E", bound=_Entry)
+
+
+class PlanCache(dict[tuple[Any, ...], E]):
+    """A hit only sets `used`. An entry that was used gets one more turn before it goes."""
+
+    def add(self, key: tuple[Any, ...], call: E) -> None:
         while key not in self and len(self) >= MAX_PLANS:
             oldest = next(iter(self))
             entry = self.pop(oldest)

@@ -165,7 +165,8 @@ def _after_refusals(
             f"of the {engine} engine, which is many times slower than usual.{_listed(refused)}"
         )
     failed = any(refusal.failure for refusal in refused.values())
-    return chosen._replace(provisional=failed and (plan.slow or _fails_anew(op, problem, target)))
+    passing = failed and (plan.slow or _fails_anew(op, problem, target))
+    return chosen._replace(provisional=passing or plan.provisional)
 
 
 def tuned_engines(op: Operation, problem: Problem[Any], target: Target) -> list[str]:
@@ -262,7 +263,7 @@ def _remembered(op: Operation, problem: Problem[Any], target: Target, key: objec
 
 
 def choose(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
-    if adapters.is_empty(problem):
+    if adapters.is_empty(problem) and not op.traced:
         return Chosen(
             adapters.copy_engine(target), adapters.plan_empty(problem, target), "heuristic"
         )

@@ -10,7 +10,7 @@ from pycudnn.engines.answers import Composition
 from pycudnn.engines.plan import UNSCALED, Offset, Source
 from pycudnn.problems.problem import Problem, Scaling
 from pycudnn.problems.tensor import Tensor
-from pycudnn.runner.choosing import choose
+from pycudnn.runner.choosing import Chosen, choose
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.prepare import checked
 
@@ -32,7 +32,7 @@ def scaling_of(problem: Problem[Any]) -> dict[str, Source]:
     return {"alpha": 1.0, "beta": float(problem.scaling == "accumulate")}
 
 
-def _scaling(sources: Mapping[str, Source]) -> Scaling:
+def scaling_class(sources: Mapping[str, Source]) -> Scaling:
     classes: dict[object, Scaling] = {(1, 0): "none", (1, 1): "accumulate"}
     return classes.get((sources["alpha"], sources["beta"]), "general")
 
@@ -69,7 +69,7 @@ class Composer:
         """
         values = [*operands, *[None] * (len(op.names) - len(operands))]
         tensors, sources = [value and value.tensor for value in values], {**UNSCALED, **scalars}
-        problem = checked(op, tensors, options, _scaling(sources))
+        problem = checked(op, tensors, options, scaling_class(sources))
         placed = [self.temporary(t) if t and not v else v for v, t in zip(values, tensors)]
         # An operand that is left out still needs an address, which nothing reads.
         sources |= {n: v.start if v else "scratch" for n, v in zip(problem.operands, placed)}
@@ -85,7 +85,7 @@ class Composer:
         """
         sources = {**UNSCALED, **scalars, **{name: value.start for name, value in values.items()}}
         varied = problem.with_tensors({name: value.tensor for name, value in values.items()})
-        varied = replace(varied, scaling=_scaling(sources), result_shapes=None)
+        varied = replace(varied, scaling=scaling_class(sources), result_shapes=None)
         self._steps.append((self._planner(op, varied), sources))
 
     def _planner(self, op: Operation, problem: Problem[Any]) -> partial[Plan]:
@@ -100,8 +100,12 @@ class Composer:
         return Composition(algorithm, self._steps, self._temporaries, finishes, slow)
 
 
-def _plan(op: Operation, problem: Problem[Any], target: Target) -> Plan:
+def choose_step(op: Operation, problem: Problem[Any], target: Target) -> Chosen:
     """A handle that is held to one engine holds only the steps that have it."""
     if target.settings.engine not in op.engines:
         target = replace(target, settings=replace(target.settings, engine="auto"))
-    return choose(op.running(problem), problem, target).plan
+    return choose(op.running(problem), problem, target)
+
+
+def _plan(op: Operation, problem: Problem[Any], target: Target) -> Plan:
+    return choose_step(op, problem, target).plan

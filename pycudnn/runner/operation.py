@@ -1,12 +1,13 @@
 """What an operation tells the runner."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from pycudnn.engines import Engine, Settings
 from pycudnn.engines.answers import Composition
+from pycudnn.engines.kernel.elementwise import Formula
 from pycudnn.problems.problem import Problem
 
 Recipe = Callable[["Operation", Problem[Any]], Composition]
@@ -44,6 +45,9 @@ class Operation:
             lists one only where the call has it.
         transfer_to: for the calls that move buffers about, the side of a new result. These leave
             `last_plan` alone, and run whatever engine the handle is held to.
+        formula: gives one for the problems that are elementwise, and so can share a kernel.
+        traced: it is a fused function. An empty operand does not make all of its steps empty.
+        apart: the pairs of slots that must not overlap, if not every pair that has a written one.
     """
 
     name: str
@@ -69,6 +73,9 @@ class Operation:
     spell: Callable[[Any], str] = repr
     later_addends: frozenset[str] = field(default_factory=frozenset)
     transfer_to: Literal["host", "device"] | None = None
+    formula: Callable[[Problem[Any]], Formula | None] | None = None
+    traced: bool = False
+    apart: Collection[tuple[int, int]] | None = None
 
     def running(self, problem: Problem[Any]) -> "Operation":
         """The operation with the engines for this problem. The reference needs no recipe."""

@@ -34,6 +34,7 @@ class PlanInfo(Pickled):
         transfers: the operands that were in host memory.
         fused: one kernel computed the product, its addends and its activation.
         chosen_by: "heuristic", "tuning", "disk cache" or "pin".
+        steps: for a fused function, how each of its launches was run. Otherwise it is empty.
     """
 
     operation: str
@@ -45,6 +46,29 @@ class PlanInfo(Pickled):
     transfers: tuple[str, ...]
     fused: bool
     chosen_by: ChosenBy
+    steps: tuple["PlanInfo", ...] = ()
+
+
+def plan_info(op: Operation, problem: Problem[Any], chosen: Chosen) -> PlanInfo:
+    """For a call with no operand on the host."""
+    plan, shown = chosen.plan, dict(zip(problem.operands, op.names))
+    copies = tuple(f"{shown[name]}: {reason}" for name, reason in plan.copies)
+    memory = plan.workspace, plan.temporaries
+    return PlanInfo(
+        op.name,
+        chosen.engine,
+        plan.algorithm,
+        *memory,
+        copies,
+        (),
+        plan.fused,
+        chosen.by,
+        plan.parts,
+    )
+
+
+class OverlapError(ValueError):
+    """Tells a fused function, before anything has run, that it must mind overlapping arrays."""
 
 
 @dataclass(slots=True)
@@ -88,32 +112,25 @@ class Call:
         bound = rebound(binding(self.problem.operands, op.scalars), self.problem.constants)
         self.chosen, self.launch = chosen, plan.bind(bound)
         self.scratch = plan.scratch and size_class(plan.scratch)
-        shown = dict(zip(self.problem.operands, op.names))
-        copies = [f"{op.names[slot]}: packed on the host" for slot in self.packed_on_host]
-        info = PlanInfo(
-            op.name,
-            chosen.engine,
-            plan.algorithm,
-            plan.workspace,
-            plan.temporaries,
-            (*copies, *(f"{shown[name]}: {reason}" for name, reason in plan.copies)),
-            tuple(op.names[slot] for slot in self.transfers),
-            plan.fused,
-            chosen.by,
-        )
+        info = plan_info(op, self.problem, chosen)
+        packed = (f"{op.names[slot]}: packed on the host" for slot in self.packed_on_host)
+        transfers = tuple(op.names[slot] for slot in self.transfers)
+        info = replace(info, copies=(*packed, *info.copies), transfers=transfers)
         self.info = None if op.transfer_to else info
 
 
 def written_pairs(op: Operation, slots: Sequence[int]) -> Iterator[tuple[int, int]]:
     """The pairs of the given slots in which the second is written."""
-    return ((i, j) for j in slots if j >= len(op.inputs) for i in slots if i < j)
+    pairs = ((i, j) for j in slots if j >= len(op.inputs) for i in slots if i < j)
+    return pairs if op.apart is None else filter(op.apart.__contains__, pairs)
 
 
 def refuse_overlap(op: Operation, i: int, j: int, a: Any, b: Any) -> None:
     aliasing = op.names[i] in op.aliases
     if not (aliasing and same_view(a, b)) and overlap(a, b):
         hint = ", and is not the very same view" if aliasing else ""
-        raise ValueError(f"{op.names[j]} overlaps {op.names[i]}{hint}")
+        kind = OverlapError if op.traced and op.apart is None else ValueError
+        raise kind(f"{op.names[j]} overlaps {op.names[i]}{hint}")
 
 
 def _refuse_complex(op: Operation, name: str, tensor: Tensor | None) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from marshal import dumps
-from typing import Any
+from typing import Any, Protocol
 
 from pycudnn._ffi.owner import release_queued
 from pycudnn.device.base import CAPTURING, Device
@@ -11,6 +11,7 @@ from pycudnn.device.pool import Block
 from pycudnn.device.protocols import FAST_READERS
 from pycudnn.device.view import View
 from pycudnn.engines import Settings
+from pycudnn.engines.plan import Route
 from pycudnn.errors import CudaError, CudnnError, Error, OutOfMemoryError
 from pycudnn.problems.options import real
 from pycudnn.problems.tensor import Tensor
@@ -26,6 +27,24 @@ from pycudnn.runner.session import Session, capturing
 _new = object.__new__
 
 
+class Tracer(Protocol):
+    """Takes a runner's calls in its place, while a fused function is traced under its lock."""
+
+    def call(
+        self,
+        op: Operation,
+        operands: Sequence[Any],
+        options: tuple[Any, ...],
+        alpha: Any,
+        beta: Any,
+        own_scalars: tuple[float, ...],
+    ) -> Any: ...
+
+    def empty(self, tensor: Tensor) -> Any: ...
+
+    def latest_route(self) -> Route: ...
+
+
 class Runner(Session):
     """Runs calls. A plan's key holds all that its checks depended on, so a hit needs only the
     checks that depend on addresses and scalars.
@@ -34,11 +53,19 @@ class Runner(Session):
     def __init__(self, device: Device, settings: Settings, buffer_type: type[View]) -> None:
         super().__init__(device, settings)
         self.buffer_type = buffer_type
-        self.plans = PlanCache()
+        self.plans = PlanCache[Call]()
         self.last_plan: PlanInfo | None = None
         self.last_call: Call | None = None
         self.recording: Recording | None = None  # The capture that this handle has begun.
         self.recorded_by_others = Recording(ours=False)
+        self.tracer: Tracer | None = None
+
+    def latest_route(self) -> Route:
+        """The choices that led to the latest call's plan. The caller holds the lock since that."""
+        if self.tracer:
+            return self.tracer.latest_route()
+        assert self.last_call
+        return self.last_call.chosen.plan.route
 
     def clear(self) -> None:
         self.plans.clear()
@@ -65,6 +92,8 @@ class Runner(Session):
         stream. It is written flat, because each function call is a twentieth of its time.
         """
         with self.lock:
+            if self.tracer:
+                return self.tracer.call(op, operands, options, alpha, beta, own_scalars)
             state = self.enter()
             try:
                 held = self.borrowed
@@ -131,7 +160,7 @@ class Runner(Session):
                 returned = call.returned
                 if type(returned) is int:
                     return results[returned]
-                return [slot and results[slot] for slot in returned]  # type: ignore[union-attr]
+                return [s if s is None else results[s] for s in returned]  # type: ignore[union-attr]
             except (TypeError, ValueError) as error:
                 error.args = (f"{op.name}: {error}",)
                 raise

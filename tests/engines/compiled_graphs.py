@@ -3,8 +3,10 @@
 import pytest
 from absent_gpu import h200, plan
 
+from pycudnn import Cudnn
 from pycudnn.ops import convolution, matmul, norm
 from pycudnn.problems.tensor import Tensor
+from pycudnn.runner.choosing import choose
 from pycudnn.runner.prepare import prepare
 
 X, W = (Tensor.laid_out(s, "float16", "channels_last") for s in ((8, 64, 28, 28), (64, 64, 3, 3)))
@@ -79,3 +81,16 @@ def test_a_float32_result_of_half_factors_is_one_graph_with_its_bias():
     a, bias = Tensor.dense((128, 128), "float16"), Tensor.dense((128,), "float32")
     info, kernels = plan(matmul.MATMUL, (a, a, bias, None, None), (None, "float32"), engine="graph")
     assert (info.fused, kernels) == (True, [])
+
+
+@pytest.mark.parametrize(("channels", "launches"), [(64, 1), (60, 2)])
+def test_a_gain_joins_the_epilogue_of_a_fused_convolution(channels, launches):
+    def block(x, w, gain, shift, skip):
+        return dnn.activation(dnn.conv(x, w, padding=1) * gain + shift + skip, "swish")
+
+    shapes = (2, channels, 8, 8), (64, channels, 3, 3), (64, 1, 1), (64, 1, 1), (2, 64, 8, 8)
+    with Cudnn("cpu") as dnn:
+        dnn.fuse(block)(*(dnn.zeros(s, "float16", layout="channels_last") for s in shapes))
+        call = dnn._runner.last_call
+    steps = choose(call.op, call.problem, h200()).plan.parts
+    assert (len(steps), steps[0].engine, steps[0].fused) == (launches, "graph", launches == 1)

@@ -193,6 +193,7 @@ CALLS = {f"Cudnn.{name}": entry for name, entry in OPERATIONS.items()} | {
     "Cudnn.clear": of("clear"),
     "Cudnn.close": lambda dnn: partial(Cudnn(dnn.device).close),
     "Cudnn.empty": of("empty", (2, 3), "float32"),
+    "Cudnn.fuse": of("fuse", abs),
     "Cudnn.pin": of("pin", Candidate("graph", "any", 0, False, (), 1.0, "of another problem")),
     "Cudnn.pinned_empty": of("pinned_empty", (2, 3), "float32"),
     "Cudnn.set_stream": lambda dnn: partial(dnn.set_stream, Stream(dnn.device)),

@@ -5,8 +5,7 @@ from math import isnan
 from pycudnn._ffi import lib
 from pycudnn._ffi.status import call_cuda
 from pycudnn.engines import Plan, Target
-from pycudnn.engines.kernel.elementwise import elementwise_plan
-from pycudnn.engines.kernel.source import named
+from pycudnn.engines.kernel.elementwise import Formula
 from pycudnn.engines.plan import Offset, calling, renamed
 from pycudnn.engines.steps import in_turn
 from pycudnn.problems.copy import Copy, copy_problem, is_verbatim
@@ -15,8 +14,16 @@ from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
 
 
+def formula(problem: Problem[Copy]) -> Formula:
+    single = all(accumulator(tensor.dtype) == "float32" for tensor in problem.tensors.values())
+    value, fill = "float32" if single else "float64", problem.params.fill
+    if problem.inputs["x"]:
+        return Formula("copy", "x", value)
+    return Formula("fill", f"value_t({'NAN' if isnan(fill) else fill})", value)
+
+
 def plan(problem: Problem[Copy], target: Target) -> Plan:
-    inputs, out, fill = named(problem, "x"), problem.output, problem.params.fill
+    x, out, fill = problem.inputs["x"], problem.output, problem.params.fill
     queue, nbytes = target.gpu_queue.native, out.nbytes
 
     # The driver does these two with nothing to compile.
@@ -29,18 +36,12 @@ def plan(problem: Problem[Copy], target: Target) -> Plan:
 
     if is_verbatim(problem):
         return Plan(calling(copy_bytes, "out", "x"), "memcpy")
-    if not inputs and fill == 0 and out.is_dense and problem.is_plain:
+    if not x and fill == 0 and out.is_dense and problem.is_plain:
         return Plan(calling(zero_bytes, "out"), "memset")
     if out.dtype in COMPLEX:
-        real = inputs and problem["x"].dtype not in COMPLEX
+        real = x and x.dtype not in COMPLEX
         return _to_complex(problem, target) if real else plan(problem.in_pairs(), target)
-    single = all(accumulator(tensor.dtype) == "float32" for tensor in problem.tensors.values())
-    name, result = (
-        ("copy", "x") if inputs else ("fill", f"value_t({'NAN' if isnan(fill) else fill})")
-    )
-    return elementwise_plan(
-        problem, target, name, inputs, result, value="float32" if single else "float64"
-    )
+    return formula(problem).plan(problem, target)
 
 
 def _to_complex(problem: Problem[Copy], target: Target) -> Plan:

@@ -1,21 +1,46 @@
-// One result from the same position of every input. The output is the last operand.
+// Results from the same position of every input. A thread reads all of its elements before it
+// writes any, so an output may be the very same view as an input.
 //
 // Defined by elementwise.py: RANK; UNROLL, the packs that a thread has in flight; TAIL, whether the
-// last pack is short; and RESULT, an expression.
+// last pack is short; RESULT, the expression for `out`; and OTHERS(X), with X(name, expression) for
+// each further output.
 
-inline auto result_of(const Inputs &inputs, int lane, const Call &call)
+// A value as an array of T would hold it.
+template <class T, class V> auto held_as(V value)
+{
+    T element;
+    narrow(element, value);
+    return widen(element);
+}
+
+struct Others {
+#define X(name, expression) decltype(widen(name##_t())) name[WIDTH];
+    OTHERS(X)
+#undef X
+};
+
+inline auto result_of(const Inputs &inputs, int lane, const Call &call, Others &others)
 {
     NAME_INPUTS
+#define X(name, expression) others.name[lane] = expression;
+    OTHERS(X)
+#undef X
     return RESULT;
 }
 
-inline void write(const Inputs &inputs, index_t offset, index_t step, int count, const Call &call)
+inline void write(const Inputs &inputs, const index_t (&offsets)[OPERANDS], const int64 *steps,
+                  int count, const Call &call)
 {
-    decltype(result_of(inputs, 0, call)) values[WIDTH];
+    Others others;
+    decltype(result_of(inputs, 0, call, others)) values[WIDTH];
 #pragma unroll
     for (int lane = 0; lane < WIDTH; lane++)
-        values[lane] = result_of(inputs, lane, call);
-    store<out_access>(call.out, offset, step, count, values, call);
+        values[lane] = result_of(inputs, lane, call, others);
+#define X(name, expression) \
+    store<name##_access>(call.name, offsets[name##_operand], steps[name##_operand], count, others.name, call);
+    OTHERS(X)
+#undef X
+    store<out_access>(call.out, offsets[out_operand], steps[out_operand], count, values, call);
 }
 
 #ifndef TILE
@@ -30,22 +55,21 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 {
     index_t first = index_t(blockIdx.x) * (THREADS * UNROLL) + threadIdx.x;
     Inputs inputs[UNROLL];
-    index_t targets[UNROLL];
+    index_t offsets[UNROLL][OPERANDS] = {};
     int counts[UNROLL];
 #pragma unroll
     for (int u = 0; u < UNROLL; u++) {
-        index_t pack = first + u * THREADS, offsets[OPERANDS] = {};
+        index_t pack = first + u * THREADS;
         if (pack < index_t(g.packs)) {
-            g.offsets.add_offsets(pack, offsets);
+            g.offsets.add_offsets(pack, offsets[u]);
             counts[u] = TAIL && pack + 1 == g.packs ? g.elements % WIDTH : WIDTH;
-            inputs[u].read(call, offsets, g.steps, counts[u]);
-            targets[u] = offsets[OPERANDS - 1];
+            inputs[u].read(call, offsets[u], g.steps, counts[u]);
         }
     }
 #pragma unroll
     for (int u = 0; u < UNROLL; u++)
         if (first + u * THREADS < index_t(g.packs))
-            write(inputs[u], targets[u], g.steps[OPERANDS - 1], TAIL ? counts[u] : WIDTH, call);
+            write(inputs[u], offsets[u], g.steps, TAIL ? counts[u] : WIDTH, call);
 }
 
 #else
@@ -95,7 +119,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
             Inputs inputs;
             inputs.read(call, offsets, g.along, 1);
             inputs.STAGED_NAME.lanes[0] = tile[fast][slow];
-            write(inputs, offsets[OPERANDS - 1], 0, 1, call);
+            write(inputs, offsets, g.along, 1, call);
         }
     }
 }

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
@@ -15,6 +15,33 @@ from pycudnn.problems.tensor import ceil_div
 
 _TILE = 64
 _CACHED_BYTES = 4096
+_MAX_PACKS = 40
+"""How many packs of inputs a thread's registers hold."""
+
+
+class Formula(NamedTuple):
+    """All that an elementwise operation computes, which lets `fuse` join it to its neighbours.
+
+    The fields are the arguments of `elementwise_plan`, and the inputs are those of the problem.
+    """
+
+    name: str
+    result: str
+    value: str | None = None
+    declarations: str = ""
+    scalars: Sequence[str] = ()
+
+    def plan(self, problem: Problem[Any], target: Target) -> Plan:
+        return elementwise_plan(
+            problem,
+            target,
+            self.name,
+            source.named(problem, *problem.inputs),
+            self.result,
+            value=self.value,
+            declarations=self.declarations,
+            scalars=self.scalars,
+        )
 
 
 def _transposed(inputs: Sequence[Operand], axes: Sequence[Axis]) -> tuple[int, int] | None:
@@ -43,6 +70,7 @@ def elementwise_plan(
     scalars: Sequence[str] = (),
     constants: Mapping[str, float] = {},
     includes: Sequence[Path] = (),
+    others: Mapping[str, str] = {},
 ) -> Plan:
     """Stores an expression in an output of the problem, with its scaling and its epilogue.
 
@@ -51,13 +79,15 @@ def elementwise_plan(
         value: the dtype that is value_t there. By default it is the output's accumulator.
         output: by default the first.
         includes: templates whose functions the expression calls.
+        others: the expression for each further output of a plain problem. They have one shape.
     """
     output = output or problem.output_name
     addends, out = source.named(problem, *problem.addends), problem[output]
     inputs = [*inputs, *addends]
-    operands = [*inputs, Operand("out", out, output)]
+    operands = [*inputs, *source.named(problem, *others), Operand("out", out, output)]
     axes = source.fastest_first(out.shape, operands, out.order)
     defines: dict[str, object] = {"NAMES": declarations}
+    defines["OTHERS(X)"] = " ".join(f"X({name}, {text})" for name, text in others.items())
     defines["RESULT"] = " + ".join([f"scaled({result}, call)", *(each.name for each in addends)])
     if problem.activation:
         defines["ACTIVATION"], scalars = ACTIVATIONS[problem.activation[0]][0], [*scalars, "coef"]
@@ -75,9 +105,11 @@ def elementwise_plan(
         defines |= {"TILE": tile, "STAGED_NAME": inputs[staged].name, "STAGED_OPERAND": staged}
         defines["STAGED_TYPE"] = inputs[staged].tensor.dtype
     else:
-        packing, axes, packs, geometry = source.in_packs(operands, axes, len(inputs))
+        packing, axes, packs, geometry = source.in_packs(operands, axes, len(operands) - 1)
         # About 32 bytes in flight for each thread fill the bus.
-        unroll = min(max(32 // (packing.width * out.itemsize), 2), 8)
+        unroll = max(
+            min(32 // (packing.width * out.itemsize), _MAX_PACKS // (len(inputs) or 1), 8), 2
+        )
         geometry, blocks = [*geometry, out.size], ceil_div(packs, THREADS * unroll)
         defines |= {"UNROLL": unroll, "TAIL": int(packing.tail)}
     return source.kernel_plan(

@@ -9,17 +9,19 @@ ACTIVATION = Operation(
     "activation",
     ("x",),
     problem.check_forward,
-    kernel_first(kernel.forward, classic.plan, reference.forward),
+    kernel_first(kernel.plan, classic.plan, reference.forward),
     scalars=("coef",),
     aliases=frozenset({"x"}),
+    formula=kernel.formula,
 )
 ACTIVATION_BACKWARD = Operation(
     "activation_backward",
     ("x", "y", "dy"),
     problem.check_backward,
-    kernel_first(kernel.backward, classic.plan, reference.backward),
+    kernel_first(kernel.plan, classic.plan, reference.backward),
     scalars=("coef",),
     aliases=frozenset({"x", "y", "dy"}),
+    formula=kernel.formula,
 )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from pycudnn.pickling import Pickled
+from pycudnn.problems.deferred import Deferred
 from pycudnn.problems.messages import brief
 from pycudnn.problems.options import choice, expect_shape, float_dtype, real
 from pycudnn.problems.problem import Problem
@@ -53,7 +54,7 @@ class ActivationDescriptor(Pickled):
     coef: float | None
 
     def __init__(self, mode: ActivationMode, *, coef: float | None = None) -> None:
-        (value,) = coef_scalars("ActivationDescriptor", mode, coef)
+        (value,) = map(float, coef_scalars("ActivationDescriptor", mode, coef))
         vars(self).update(mode=_own_name(choice("mode", mode, MODES)))
         vars(self).update(coef=value if mode in _DEFAULT_COEF else None)
 
@@ -71,6 +72,8 @@ def coef_scalars(method: str, mode: object, coef: object) -> tuple[float]:
         return _DEFAULT_SCALARS[name]
     if name not in _DEFAULT_COEF:
         raise ValueError(f"{method}: coef is {brief(coef)}, but {name} has no coefficient")
+    if isinstance(coef, Deferred):
+        return (coef.then(lambda known: coef_scalars(method, mode, known)[0]),)
     value = real(f"{method}: coef", coef)
     if value != value or (value <= 0 and name in ("clipped_relu", "softplus")):
         raise ValueError(f"{method}: coef is {value}, but {name} needs a positive number")

@@ -194,8 +194,7 @@ class AttentionOperations(Operations):
         operands = *inputs, out, None, None, state if dropout else None
         with runner.lock:  # No other thread may run between this call and the look at its plan.
             y, stats, key = self._run(TRAINING, operands, options, 1.0, 0.0, own)
-            assert runner.last_call
-            (generator,) = runner.last_call.chosen.plan.route or (OWN,)
+            (generator,) = runner.latest_route() or (OWN,)
         sides = None if window is None else tuple(window)  # The caller may change a list.
         fields: Any = *inputs, y, stats, key, scale, causal, sides, dropout, generator
         return y, AttentionSaved._make(fields)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from pycudnn.engines.kernel.copy import formula
 from pycudnn.ops.base import Array, Operations
 from pycudnn.ops.copy import classic
 from pycudnn.problems.copy import Copy, check_copy, copy_problem, new_tensor
@@ -25,6 +26,7 @@ COPY = Operation(
     aliases=frozenset({"x"}),
     takes_complex=True,
     floating=False,
+    formula=formula,
 )
 TO_DEVICE = replace(COPY, name="to_device", inputs=("array",), transfer_to="device")
 TO_HOST = replace(COPY, name="to_host", inputs=("the buffer",), transfer_to="host")

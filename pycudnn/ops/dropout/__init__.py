@@ -9,6 +9,7 @@ import numpy as np
 from pycudnn.ops.base import Array, Operations, several
 from pycudnn.ops.copy import TO_DEVICE
 from pycudnn.ops.dropout import kernel, problem, reference
+from pycudnn.problems.deferred import Deferred
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.options import Ints, integer, scalar
 from pycudnn.problems.tensor import Layout
@@ -28,9 +29,10 @@ DROPOUT_BACKWARD = Operation(
     "dropout_backward",
     ("dy", "mask"),
     problem.check_backward,
-    {"kernel": kernel.plan_backward, "reference": reference.plan_backward},
+    {"kernel": kernel.BACKWARD.plan, "reference": reference.plan_backward},
     scalars=("rate", "factor"),
     own_dtype=frozenset({"mask"}),
+    formula=lambda _: kernel.BACKWARD,
 )
 DROP_BLOCK = replace(
     DROPOUT,
@@ -45,6 +47,7 @@ DROP_BLOCK_BACKWARD = replace(
         "kernel": kernel.plan_drop_block_backward,
         "reference": reference.plan_drop_block_backward,
     },
+    formula=None,
 )
 KEY = Operation(
     "dropout_key",
@@ -65,9 +68,13 @@ RANDOM_NORMAL = Operation(
 )
 
 
-def _scalars(op: Operation, rate: float) -> tuple[float, float]:
-    rate = scalar(op.name, "rate", rate, 0.0, 1.0)
-    return rate, 1 / (1 - rate) if rate < 1 else 0.0
+def _factor(rate: float) -> float:
+    return 1 / (1 - rate) if rate < 1 else 0.0
+
+
+def _scalars(op: Operation, given: float) -> tuple[float, float]:
+    rate: Any = scalar(op.name, "rate", given, 0.0, 1.0)
+    return rate, rate.then(_factor) if isinstance(rate, Deferred) else _factor(rate)
 
 
 class DropoutOperations(Operations):

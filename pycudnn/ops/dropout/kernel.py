@@ -8,7 +8,7 @@ from typing import Any
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.copy import fill_plan
-from pycudnn.engines.kernel.elementwise import elementwise_plan
+from pycudnn.engines.kernel.elementwise import Formula, elementwise_plan
 from pycudnn.engines.kernel.reduction import SUM, Reducer, reduction_plan
 from pycudnn.engines.kernel.source import (
     POSITION,
@@ -92,9 +92,7 @@ def plan_forward(problem: Problem[None], target: Target) -> Plan:
     return _draw(problem, target, "dropout", operands, [*geometry, x.size], blocks, defines, **more)
 
 
-def plan_backward(problem: Problem[None], target: Target) -> Plan:
-    inputs, result = named(problem, "dy", "mask"), "mask ? dy * value_t(call.factor) : 0"
-    return elementwise_plan(problem, target, "dropout_backward", inputs, result, scalars=["factor"])
+BACKWARD = Formula("dropout_backward", "mask ? dy * value_t(call.factor) : 0", scalars=["factor"])
 
 
 def plan_drop_block(problem: Problem[Blocks], target: Target) -> Plan:

@@ -47,6 +47,7 @@ BATCH_INFERENCE = Operation(
     },
     scalars=("eps",),
     optional=frozenset({"scale", "bias"}),
+    formula=kernel.inference,
 )
 
 INSTANCE = Operation(

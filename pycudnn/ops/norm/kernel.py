@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pycudnn.engines import Plan, Target
-from pycudnn.engines.kernel.elementwise import elementwise_plan
+from pycudnn.engines.kernel.elementwise import Formula
 from pycudnn.engines.kernel.reduction import Reducer, reduction_plan
 from pycudnn.engines.kernel.source import Operand, named, output_of
 from pycudnn.engines.steps import in_turn
@@ -24,13 +24,14 @@ def _reader(problem: Problem[Norm], name: str, absent: int) -> str:
     return f"results.kept_{name}.old()" if name in problem.tensors else str(absent)
 
 
-def plan_inference(problem: Problem[Norm], target: Target) -> Plan:
+def inference(problem: Problem[Norm]) -> Formula:
     result = "(x - value_t(mean)) * rsqrt(var + value_t(call.eps))"
     result += " * scale" * ("scale" in problem.tensors) + " + bias" * ("bias" in problem.tensors)
-    inputs = named(problem, *problem.inputs)
-    return elementwise_plan(
-        problem, target, "batch_norm_inference", inputs, result, scalars=["eps"]
-    )
+    return Formula("batch_norm_inference", result, scalars=["eps"])
+
+
+def plan_inference(problem: Problem[Norm], target: Target) -> Plan:
+    return inference(problem).plan(problem, target)
 
 
 def plan_training(problem: Problem[Norm], target: Target) -> Plan:

@@ -20,6 +20,7 @@ FORWARD = Operation(
     aliases=frozenset(NAMES),
     takes_complex=True,
     floating=False,
+    formula=kernel.formula,
 )
 BACKWARD = Operation(
     "pointwise_backward",

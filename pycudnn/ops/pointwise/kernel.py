@@ -1,7 +1,7 @@
 """Pointwise operations. A row holds an expression of a, b and c, then its derivative by each."""
 
 from pycudnn.engines import Plan, Target
-from pycudnn.engines.kernel.elementwise import elementwise_plan
+from pycudnn.engines.kernel.elementwise import Formula, elementwise_plan
 from pycudnn.engines.kernel.reduction import SUM, Reducer, reduction_plan
 from pycudnn.engines.kernel.source import Operand, named, number
 from pycudnn.engines.steps import in_turn
@@ -89,6 +89,14 @@ def _numbers(pointwise: Pointwise) -> str:
     )
 
 
+def formula(problem: Problem[Pointwise]) -> Formula | None:
+    pointwise = problem.params
+    if pointwise.dtype in COMPLEX:
+        return None
+    value, scalars = accumulator(pointwise.dtype), halves(*pointwise.numbers)
+    return Formula(pointwise.op, _ROWS[pointwise.op][0], value, _numbers(pointwise), scalars)
+
+
 def _map(problem: Problem[Pointwise], target: Target, name: str, result: str, output: str) -> Plan:
     pointwise = problem.params
     return elementwise_plan(
@@ -105,9 +113,8 @@ def _map(problem: Problem[Pointwise], target: Target, name: str, result: str, ou
 
 
 def forward(problem: Problem[Pointwise], target: Target) -> Plan:
-    if problem.params.dtype in COMPLEX:
-        return complex_plan(problem, target)
-    return _map(problem, target, problem.params.op, _ROWS[problem.params.op][0], "out")
+    real = formula(problem)
+    return real.plan(problem, target) if real else complex_plan(problem, target)
 
 
 def backward(problem: Problem[Pointwise], target: Target) -> Plan:
