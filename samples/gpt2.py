@@ -10,7 +10,7 @@ config.json, model.safetensors and tokenizer.json.
 import argparse
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -63,33 +63,32 @@ class Block:
         return dnn.matmul(y, *self.down, residual=x)
 
 
-class Sampler:
+def sampler(
+    dnn: Cudnn, positions: int, top_k: int = 1, temperature: float = 1.0, seed: int = 0
+) -> Callable[..., Any]:
     """Draws one of the `top_k` likeliest tokens, on the device. With 1 it is greedy.
 
     The largest of `logits + temperature * noise`, with Gumbel noise, is a draw from
     `softmax(logits / temperature)`. The noise of every position is drawn in advance.
     """
+    if top_k < 1 or not 0 <= temperature < np.inf:
+        raise ValueError(
+            "top_k must be at least 1, and the temperature finite and not negative, "
+            f"but they are {top_k} and {temperature}"
+        )
+    gumbel = np.random.default_rng(seed).gumbel(size=(positions, top_k))
+    noise = dnn.to_device(temperature * gumbel, dtype="float32")
 
-    def __init__(
-        self, dnn: Cudnn, positions: int, top_k: int = 1, temperature: float = 1.0, seed: int = 0
-    ) -> None:
-        if top_k < 1 or not 0 <= temperature < np.inf:
-            raise ValueError(
-                "top_k must be at least 1, and the temperature finite and not negative, "
-                f"but they are {top_k} and {temperature}"
-            )
-        noise = temperature * np.random.default_rng(seed).gumbel(size=(positions, top_k))
-        self.dnn, self.top_k, self.noise = dnn, top_k, dnn.to_device(noise, dtype="float32")
-
-    def __call__(self, logits: DeviceBuffer, position: DeviceBuffer, out: DeviceBuffer) -> None:
+    @dnn.fuse
+    def choose(logits: Any, position: Any, out: Any) -> Any:
         """logits is (1, vocabulary), and the other two are (1,)."""
-        dnn = self.dnn
-        if self.top_k == 1:
-            dnn.reduce(logits, "argmax", 1, out=out)
-        else:
-            scores, tokens = dnn.top_k(logits, self.top_k)
-            dnn.gather(self.noise, position, out=scores, beta=1)
-            dnn.gather(tokens[0], dnn.reduce(scores, "argmax", 1), out=out)
+        if top_k == 1:
+            return dnn.reduce(logits, "argmax", 1, out=out)
+        scores, tokens = dnn.top_k(logits, top_k)
+        best = dnn.reduce(scores + dnn.gather(noise, position), "argmax", 1)
+        return dnn.gather(tokens[0], best, out=out)
+
+    return choose
 
 
 class GPT2:
@@ -114,7 +113,7 @@ class GPT2:
         weights = {name.removeprefix("transformer."): array for name, array in weights.items()}
         self.dnn, self.eps = dnn, config["layer_norm_epsilon"]
         self.capacity, self.vocabulary = config["n_positions"], config["vocab_size"]
-        self.choose = Sampler(dnn, self.capacity, min(top_k, self.vocabulary), temperature, seed)
+        self.choose = sampler(dnn, self.capacity, min(top_k, self.vocabulary), temperature, seed)
         # The fastest products need sizes that are multiples of 8, and 50257 tokens are not.
         words = np.pad(weights["wte.weight"], [(0, -self.vocabulary % 64), (0, 0)])
         self.words = dnn.to_device(words, dtype=dtype)

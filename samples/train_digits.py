@@ -3,7 +3,7 @@
 python samples/train_digits.py [--device cpu]      (needs scikit-learn, for the data)
 
 NumPy only draws the first weights, shuffles the rows and counts the right answers. One step of
-training is recorded once as a graph, and each batch then costs two copies and one launch.
+training is fused and recorded once as a graph, and each batch then costs two copies and one launch.
 """
 
 import argparse
@@ -90,6 +90,7 @@ class Network:
         self.w = weights(dnn, random, CLASSES, FEATURES)
         self.bias = Parameter(dnn, np.zeros(CLASSES))
         self.dropout, self.draws = dropout, dnn.dropout_state(seed)
+        self.step = dnn.fuse(self._step)
 
     def classify(self, x: DeviceBuffer) -> Any:
         dnn = self.dnn
@@ -98,7 +99,7 @@ class Network:
         features = dnn.pool(x, 2).reshape((-1, FEATURES))
         return dnn.reduce(dnn.matmul(features, self.w.value.T, self.bias.value), "argmax", 1)
 
-    def step(self, x: DeviceBuffer, targets: DeviceBuffer) -> Any:
+    def _step(self, x: Any, targets: Any) -> Any:
         """Learns from one batch with one-hot targets. Gives its mean cross-entropy."""
         dnn, w, share = self.dnn, self.w.value, 1 / x.shape[0]
         for block in self.blocks:
@@ -106,7 +107,7 @@ class Network:
         pooled = dnn.pool(x, 2)
         features, mask = dnn.dropout(pooled.reshape((-1, FEATURES)), self.dropout, self.draws)
         log_p = dnn.softmax(dnn.matmul(features, w.T, self.bias.value), log=True)
-        loss = dnn.reduce(dnn.pointwise("multiply", log_p, targets), "sum", alpha=-share)
+        loss = dnn.reduce(log_p * targets, "sum", alpha=-share)
 
         dscores = dnn.softmax_backward(log_p, targets, log=True, alpha=-share)
         dfeatures = dnn.dropout_backward(dnn.matmul(dscores, w), mask, self.dropout)

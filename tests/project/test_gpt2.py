@@ -12,7 +12,7 @@ from support import ROOT, output_of, run_python
 
 SCRIPT = ROOT / "samples/gpt2.py"
 SAMPLE = runpy.run_path(str(SCRIPT))
-GPT2, Sampler = SAMPLE["GPT2"], SAMPLE["Sampler"]
+GPT2 = SAMPLE["GPT2"]
 
 PROMPT = "The lighthouse keeper looked out and saw"
 FROM_TRANSFORMERS = {
@@ -138,7 +138,7 @@ def test_a_seed_fixes_a_text_that_keeps_to_the_top_k(dnn):
 
 def test_draws_follow_the_softmax_of_the_top_k(dnn):
     draws, scores = 2000, np.float32([[1.0, -0.2, 0.0, 2.0, -1.0]])
-    sampler = Sampler(dnn, draws, top_k=3, temperature=2.0)
+    sampler = SAMPLE["sampler"](dnn, draws, top_k=3, temperature=2.0)
     logits, positions = dnn.to_device(scores), dnn.to_device(np.arange(draws))
     tokens = dnn.zeros(draws, "int64")
     for n in range(draws):
