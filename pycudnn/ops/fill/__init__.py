@@ -4,7 +4,7 @@ from typing import Any
 
 from pycudnn.ops.base import Array, Operations
 from pycudnn.ops.fill import kernel, reference
-from pycudnn.ops.fill.problem import check_full, check_one_hot
+from pycudnn.ops.fill.problem import check_arange, check_full, check_one_hot, progression
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.numbers import element, halves
 from pycudnn.problems.options import Ints
@@ -17,6 +17,13 @@ FULL = Operation(
     check_full,
     {"kernel": kernel.full, "reference": reference.full},
     scalars=halves("value"),
+)
+ARANGE = Operation(
+    "arange",
+    (),
+    check_arange,
+    {"kernel": kernel.arange, "reference": reference.arange},
+    scalars=halves("start", "step"),
 )
 ONE_HOT = Operation(
     "one_hot",
@@ -45,6 +52,29 @@ class FillOperations(Operations):
         kind, scalars = element("full", "value", value)
         options = (shape, kind, dtype_option(dtype), layout)
         return self._run(FULL, (out,), options, alpha, beta, scalars)
+
+    def arange(
+        self,
+        start: float,
+        stop: float | None = None,
+        step: float = 1,
+        *,
+        dtype: Any = None,
+        out: Array = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Array:
+        """A DeviceBuffer, or `out`, that holds `numpy.arange(start, stop, step).astype(dtype)`.
+
+        Args:
+            dtype: by default int64 if all three are integers, and otherwise float64. An integer
+                dtype needs an integer start and step, and must hold every element.
+
+        >>> dnn.arange(10, 0, -3).to_host()
+        array([10,  7,  4,  1])
+        """
+        options, scalars = progression(start, stop, step, dtype_option(dtype))
+        return self._run(ARANGE, (out,), options, alpha, beta, scalars)
 
     def one_hot(
         self,

@@ -1,4 +1,4 @@
-"""`full` and `one_hot`, as elementwise expressions."""
+"""`full`, `arange` and `one_hot`, as elementwise expressions."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel.elementwise import elementwise_plan
 from pycudnn.engines.kernel.source import index_along, named, number
 from pycudnn.ops.fill.problem import OneHot
+from pycudnn.problems.dtypes import FLOATS
 from pycudnn.problems.numbers import halves
 from pycudnn.problems.problem import Problem
 
@@ -13,6 +14,17 @@ from pycudnn.problems.problem import Problem
 def full(problem: Problem[Any], target: Target) -> Plan:
     result = number("value", problem.output.dtype)
     return elementwise_plan(problem, target, "full", [], result, scalars=halves("value"))
+
+
+def arange(problem: Problem[None], target: Target) -> Plan:
+    out, scalars = problem.output, halves("start", "step")
+    if out.dtype in FLOATS:
+        # Unlike `*`, __dmul_rn is never fused with the sum, so the bits are NumPy's.
+        result = f"{number('start', 'float64')} + __dmul_rn(place, {number('step', 'float64')})"
+    else:
+        result = f"{number('start', 'uint64')} + uint64(place) * {number('step', 'uint64')}"
+    inputs = [index_along("place", 0, out.shape)]
+    return elementwise_plan(problem, target, "arange", inputs, result, scalars=scalars)
 
 
 def one_hot(problem: Problem[OneHot], target: Target) -> Plan:

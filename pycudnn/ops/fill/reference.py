@@ -1,4 +1,4 @@
-"""`full` and `one_hot`."""
+"""`full`, `arange` and `one_hot`."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from pycudnn.engines.reference.arrays import Array, element, engine
 from pycudnn.ops.fill.problem import OneHot
+from pycudnn.problems.dtypes import FLOATS
 from pycudnn.problems.problem import Problem
 
 
@@ -20,6 +21,13 @@ def positions(indices: Array, size: int) -> Array:
 @engine
 def full(problem: Problem[None], **scalars: Any) -> Array:
     return element(problem.output.dtype, scalars, "value")
+
+
+@engine
+def arange(problem: Problem[None], **scalars: Any) -> Array:
+    wide = "float64" if problem.output.dtype in FLOATS else "uint64"
+    start, step = (element(wide, scalars, name) for name in ("start", "step"))
+    return np.asarray(start + np.arange(problem.output.size, dtype=wide) * step)
 
 
 @engine
