@@ -13,6 +13,12 @@ RESIZE_MODES = {
     "nearest": {"coordinates": "asymmetric", "rounding": "floor"},
     "bilinear": {"mode": "linear"},
 }
+FILTERS = {
+    ("bicubic", False): {"mode": "cubic"},
+    ("bilinear", True): {"mode": "linear", "exclude_outside": True},
+    ("bicubic", True): {"mode": "cubic", "exclude_outside": True, "cubic_coef": -0.5},
+}
+"""By PyTorch's mode and antialias."""
 
 
 def compare(dnn: Cudnn, name: str, ours, theirs: measure.Work, exact: bool = True) -> None:
@@ -51,6 +57,32 @@ def resize(dnn: Cudnn, dtype: torch.dtype, last: bool, mode: str, side: int, siz
     )
 
 
+def filtered(
+    dnn: Cudnn, x: torch.Tensor, size: int, mode: str, antialias: bool, backward: bool = False
+) -> None:
+    """PyTorch adds a gradient with atomics, so only in float32 is it fit to check ours."""
+    options = FILTERS[mode, antialias] | {"antialias": antialias}
+    name = f"{tuple(x.shape)} to {size}, {'antialiased ' * antialias}{mode}"
+    name += "" if x.is_contiguous() else ", channels-last"
+    if not backward:
+        return compare(
+            dnn,
+            f"resize {name}",
+            lambda out: dnn.resize(x, size, out=out, **options),
+            lambda: functional.interpolate(x, size, mode=mode, antialias=antialias),
+            exact=False,
+        )
+    dy = measure.random((*x.shape[:2], size, size), x.dtype)
+    theirs = f"_upsample_{mode}2d_aa_backward" if antialias else f"upsample_{mode}2d_backward"
+    compare(
+        dnn,
+        f"gradient of resize {name}",
+        lambda out: dnn.resize_backward(dy, x.shape, out=out, **options),
+        lambda: getattr(torch.ops.aten, theirs)(dy, [size, size], list(x.shape), False),
+        exact=False,
+    )
+
+
 def transpose(
     dnn: Cudnn, dtype: torch.dtype, shape: tuple[int, ...], axes: tuple[int, ...]
 ) -> None:
@@ -82,8 +114,30 @@ def gather(dnn: Cudnn, dtype: torch.dtype, axis: int) -> None:
     )
 
 
-def main() -> None:
-    measure.describe_machine()
+def resampling() -> None:
+    """Cubic and antialiased resize. PyTorch refuses much wider filters than these."""
+    measure.heading("GPU time", "µs")
+    single, half = torch.float32, torch.float16
+    with Cudnn() as dnn:
+        for shape, dtype, last, size, mode, antialias in [
+            ((8, 64, 56, 56), single, False, 112, "bicubic", False),
+            ((16, 64, 56, 56), half, True, 112, "bicubic", False),
+            ((32, 3, 512, 512), single, False, 224, "bilinear", True),
+            ((32, 3, 512, 512), single, True, 224, "bicubic", True),
+            ((1, 3, 2048, 2048), single, False, 64, "bicubic", True),
+            ((1, 3, 64, 64), single, False, 32, "bicubic", True),
+        ]:
+            filtered(dnn, measure.random(shape, dtype, last), size, mode, antialias)
+        for shape, size, mode, antialias in [
+            ((8, 64, 56, 56), 112, "bicubic", False),
+            ((1, 3, 16, 16), 1024, "bicubic", False),
+            ((32, 3, 512, 512), 224, "bilinear", True),
+            ((1, 3, 2048, 2048), 64, "bicubic", True),
+        ]:
+            filtered(dnn, measure.random(shape, single), size, mode, antialias, backward=True)
+
+
+def moves() -> None:
     measure.heading("GPU time", "µs")
     with Cudnn() as dnn:
         for mode in PAD_MODES:
@@ -104,4 +158,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    measure.main(__doc__, moves, resampling)

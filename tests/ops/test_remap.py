@@ -211,7 +211,7 @@ X = np.ones((2, 3, 4), "i1")
         ("resize", (X,), {"scale": [0]}, ValueError, "scale is 0.0"),
         ("resize", (X,), {"scale": [np.nan]}, ValueError, "scale is nan"),
         ("resize", (X, [4]), {"mode": "linear"}, TypeError, "x is int8"),
-        ("resize", (X, [4]), {"mode": "cubic"}, ValueError, "mode is 'cubic'"),
+        ("resize", (X, [4]), {"mode": "area"}, ValueError, "mode is 'area'"),
         ("resize", (X, [4]), {"region": [(0, 1)]}, ValueError, "region needs coordinates"),
         (
             "resize",

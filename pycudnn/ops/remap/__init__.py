@@ -1,16 +1,35 @@
 """Pad, tile and resize, with their gradients."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
+from pycudnn.engines import Answer, Engine, Target
 from pycudnn.ops.base import Array, Operations
 from pycudnn.ops.complex_steps import if_complex, pairwise
-from pycudnn.ops.remap import by_axis, kernel, problem, reference, resize
+from pycudnn.ops.remap import by_axis, kernel, problem, reference, resampling_kernel, resize
 from pycudnn.ops.remap.composition import complex_pad
 from pycudnn.ops.remap.problem import PadMode, PadWidths
+from pycudnn.ops.remap.resampling import Resampling
 from pycudnn.ops.remap.resize import Coordinates, Region, ResizeMode, Rounding, Scale
 from pycudnn.problems.numbers import element, halves
 from pycudnn.problems.options import Ints
+from pycudnn.problems.problem import Problem
 from pycudnn.runner.operation import Operation
+
+
+def _or_resampling(remapping: Mapping[str, Engine], **resampling: Engine) -> dict[str, Engine]:
+    """Engines that hand each problem to the one of their name that takes its kind."""
+
+    def either(name: str) -> Engine:
+        def plan(whole: Problem[Any], target: Target) -> Answer:
+            engines = resampling if isinstance(whole.params, Resampling) else remapping
+            return engines[name](whole, target)
+
+        return plan
+
+    return {name: either(name) for name in remapping}
+
 
 PAD = Operation(
     "pad",
@@ -31,9 +50,22 @@ PAD_BACKWARD = Operation(
     recipe=if_complex(pairwise),
 )
 TILE = replace(PAD, name="tile", check=problem.check_tile, takes_complex=False)
-RESIZE = replace(PAD, name="resize", check=resize.check_forward, floating=True, takes_complex=False)
-RESIZE_BACKWARD = replace(
-    PAD_BACKWARD, name="resize_backward", check=resize.check_backward, takes_complex=False
+RESIZE = Operation(
+    "resize",
+    ("x",),
+    resize.check_forward,
+    _or_resampling(PAD.engines, kernel=resampling_kernel.forward, reference=reference.resample),
+    scalars=halves("value"),
+)
+RESIZE_BACKWARD = Operation(
+    "resize_backward",
+    ("dy",),
+    resize.check_backward,
+    _or_resampling(
+        PAD_BACKWARD.engines,
+        kernel=resampling_kernel.backward,
+        reference=reference.resample_backward,
+    ),
 )
 
 
@@ -93,6 +125,9 @@ class RemapOperations(Operations):
         coordinates: Coordinates = "half_pixel",
         rounding: Rounding = "round_prefer_floor",
         region: Region | None = None,
+        antialias: bool = False,
+        cubic_coef: float = -0.75,
+        exclude_outside: bool = False,
         value: float = 0,
         out: Array = None,
         alpha: float = 1.0,
@@ -104,18 +139,25 @@ class RemapOperations(Operations):
             size: a tuple resizes that many trailing axes. An int resizes the spatial axes of
                 (N, C, H, W) or (N, C, D, H, W). By default it is `floor(n * scale)`.
             scale: for the same axes. It places the samples, and by default is `size / n`.
-            mode: "nearest" takes any dtype, and "linear" takes floats.
+            mode: "nearest" takes any dtype, and "linear" and "cubic" take floats.
             coordinates: ONNX's coordinate_transformation_mode.
             rounding: ONNX's nearest_mode. PyTorch's "nearest" is "floor" with "asymmetric".
             region: for "tf_crop_and_resize", (start, end) of each trailing axis, where 0 is its
                 first element and 1 its last.
+            antialias: on an axis that shrinks, the filter is 1 / scale times as wide.
+            cubic_coef: ONNX's cubic_coeff_a, from -3 to 0. Pillow's is -0.5.
+            exclude_outside: what a filter covers outside x has no weight, as in Pillow. By
+                default it repeats the edge.
             value: what a sample of the region gets if it lies outside x.
 
         >>> dnn.resize([0.0, 4.0], 5, mode="linear", coordinates="align_corners")
         array([0., 1., 2., 3., 4.])
+        >>> dnn.resize([0.0, 8.0, 0.0, 0.0], 2, mode="linear", antialias=True)
+        array([3., 1.])
         """
         kind, scalars = element("resize", "value", value)
-        options = (kind, size, scale, mode, coordinates, rounding, region)
+        filtering = antialias, cubic_coef, exclude_outside
+        options = (kind, size, scale, mode, coordinates, rounding, region, *filtering)
         return self._run(RESIZE, (x, out), options, alpha, beta, scalars)
 
     def resize_backward(
@@ -128,10 +170,14 @@ class RemapOperations(Operations):
         coordinates: Coordinates = "half_pixel",
         rounding: Rounding = "round_prefer_floor",
         region: Region | None = None,
+        antialias: bool = False,
+        cubic_coef: float = -0.75,
+        exclude_outside: bool = False,
         out: Array = None,
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Array:
         """The gradient for x, with the options of the forward call. It is always deterministic."""
-        options = (x_shape, scale, mode, coordinates, rounding, region)
+        filtering = antialias, cubic_coef, exclude_outside
+        options = (x_shape, scale, mode, coordinates, rounding, region, *filtering)
         return self._run(RESIZE_BACKWARD, (dy, out), options, alpha, beta)

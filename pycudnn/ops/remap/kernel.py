@@ -1,8 +1,10 @@
 """Plans remap.cu: pad, tile and resize, and their gradients."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import copy, source
@@ -24,6 +26,34 @@ def sum_dtype(dtype: str) -> str:
     return accumulator(dtype) if dtype in FLOATS else "uint64"
 
 
+class Walk(NamedTuple):
+    """How threads go over a result. `along` says that its fastest axis is one that is mapped."""
+
+    operands: list[Operand]
+    packing: source.Packing
+    rank: int
+    packs: int
+    geometry: list[int]
+    along: bool
+
+
+def walk(problem: Problem[Any], mapped: Sequence[int], packs_along: bool, in_shares: bool) -> Walk:
+    """The operands that remap.cu describes. Only with `packs_along` may a pack follow a map."""
+    (name,), out = problem.inputs, problem.output
+    given = problem[name]
+    held = replace(given, shape=tuple(1 if a in mapped else n for a, n in enumerate(given.shape)))
+    indices = [index_along("index", axis, out.shape) for axis in mapped]
+    indices += [index_along("share", out.rank - 1, out.shape)] * in_shares
+    operands = [Operand("given", held, name), *indices, output_of(problem)]
+    axes = source.fastest_first(out.shape, operands, out.order)
+    steps, along = axes[0][1], axes[0][1][1] != 0 or (in_shares and axes[0][1][-2] != 0)
+    # A pack must be aligned wherever a map takes it.
+    jumps = [(2, (given.strides[axis],) + (0,) * (len(indices) + 1)) for axis in mapped]
+    probed = [(1, steps) if along and not packs_along else axes[0], *axes[1:], *jumps]
+    packing, axes, packs, geometry = source.in_packs(operands, axes, len(operands) - 1, probed)
+    return Walk(operands, packing, len(axes), packs, geometry, along)
+
+
 def _plan(problem: Problem[Remap], target: Target, backward: bool, in_shares: bool = False) -> Plan:
     remap, name, out = problem.params, "dy" if backward else "x", problem.output
     given = problem[name]
@@ -32,17 +62,9 @@ def _plan(problem: Problem[Remap], target: Target, backward: bool, in_shares: bo
         return renamed(plain, x=name)
     # The first map is the one that a pack may run along.
     maps = sorted(remap.maps, key=lambda m: (out.shape[m.axis] == 1, abs(out.strides[m.axis])))
-    mapped = [m.axis for m in maps]
-    held = replace(given, shape=tuple(1 if a in mapped else n for a, n in enumerate(given.shape)))
-    indices = [index_along("index", axis, out.shape) for axis in mapped]
-    indices += [index_along("share", out.rank - 1, out.shape)] * in_shares
-    operands = [Operand("given", held, name), *indices, output_of(problem)]
-    axes = source.fastest_first(out.shape, operands, out.order)
-    steps, along = axes[0][1], axes[0][1][1] != 0 or (in_shares and axes[0][1][-2] != 0)
-    # A pack must be aligned wherever a map takes it. In a gradient, it cannot run along one.
-    jumps = [(2, (given.strides[axis],) + (0,) * (len(indices) + 1)) for axis in mapped]
-    probed = [(1, steps) if along and backward else axes[0], *axes[1:], *jumps]
-    packing, axes, packs, geometry = source.in_packs(operands, axes, len(operands) - 1, probed)
+    operands, packing, rank, packs, geometry, along = walk(
+        problem, [m.axis for m in maps], not backward, in_shares
+    )
     if backward:
         unroll = 1
     elif remap.kind == "linear":
@@ -60,7 +82,7 @@ def _plan(problem: Problem[Remap], target: Target, backward: bool, in_shares: bo
         "IN_SHARES": int(in_shares),
         "MAPPED": len(maps),
         "ALONG": int(along),
-        "RANK": len(axes),
+        "RANK": rank,
         "UNROLL": unroll,
     }
     for m in maps:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from pycudnn.ops.gather.problem import expect_summable
 from pycudnn.problems.messages import brief
@@ -11,6 +11,7 @@ from pycudnn.problems.options import INT_LIMIT, Pairs, choice, integer, is_seque
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
+P = TypeVar("P")
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 PadWidths = int | Sequence[int | Sequence[int]]
 Kind = Literal["edge", "reflect", "wrap", "nearest", "linear"]
@@ -57,15 +58,15 @@ class Remap:
     complex_value: bool = False
 
 
-def forward_problem(x: Tensor, shape: Shape, remap: Remap) -> Problem[Remap]:
+def forward_problem(x: Tensor, shape: Shape, params: P) -> Problem[P]:
     return Problem(
-        {"x": x if x.size else None}, {"out": Tensor.dense(shape, x.dtype, x.order)}, remap
+        {"x": x if x.size else None}, {"out": Tensor.dense(shape, x.dtype, x.order)}, params
     )
 
 
-def backward_problem(dy: Tensor, x_shape: Shape, remap: Remap) -> Problem[Remap]:
+def backward_problem(dy: Tensor, x_shape: Shape, params: P) -> Problem[P]:
     expect_summable(dy)
-    return Problem({"dy": dy}, {"out": Tensor.dense(x_shape, dy.dtype, dy.order)}, remap)
+    return Problem({"dy": dy}, {"out": Tensor.dense(x_shape, dy.dtype, dy.order)}, params)
 
 
 def _pairs(padding: Any, rank: int) -> Pairs:

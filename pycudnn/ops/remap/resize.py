@@ -10,13 +10,22 @@ from math import ceil, floor, inf
 from typing import Any, Literal, NamedTuple, get_args
 
 from pycudnn.ops.remap.problem import AxisMap, Remap, backward_problem, forward_problem
+from pycudnn.ops.remap.resampling import RADII, AxisFilter, Resampling, in_units
 from pycudnn.problems.messages import brief
 from pycudnn.problems.numbers import check_element
-from pycudnn.problems.options import choice, float_dtype, integer, is_sequence, real, shape_option
+from pycudnn.problems.options import (
+    choice,
+    flag,
+    float_dtype,
+    integer,
+    is_sequence,
+    real,
+    shape_option,
+)
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
-ResizeMode = Literal["nearest", "linear"]
+ResizeMode = Literal["nearest", "linear", "cubic"]
 Coordinates = Literal[
     "half_pixel",
     "half_pixel_symmetric",
@@ -52,6 +61,10 @@ class _Axis(NamedTuple):
             return 1 / scale, Fraction(0)
         centring = (size - length / scale) / 2 if coordinates == "half_pixel_symmetric" else 0
         return 1 / scale, _HALF / scale - _HALF + centring
+
+    def stretch(self, antialias: bool) -> Fraction:
+        """How much wider than for interpolation a filter is. As in ONNX, only the scale counts."""
+        return max(1 / self.scale, Fraction(1)) if antialias and self.size > 1 else Fraction(1)
 
 
 def _fraction(number: float) -> Fraction:
@@ -103,10 +116,20 @@ def _axis(size: int, length: Any, scale: Any, region: Any) -> _Axis:
     return _Axis(size, length, ratio, _region(region))
 
 
-def _map(place: int, axis: _Axis, coordinates: str, rounding: str | None) -> AxisMap | None:
-    """None for an axis that is only copied. `rounding` is None for linear interpolation."""
+class _Samples(NamedTuple):
+    """The line of an axis, the places that read x, and a bound on all their positions."""
+
+    step: Fraction
+    start: Fraction
+    inside: range
+    reach: int
+
+
+def _samples(place: int, axis: _Axis, coordinates: str, blurs: bool = False) -> _Samples | None:
+    """None for an axis that is only copied."""
     step, start = axis.line(coordinates)
-    if not axis.length or (axis.size == axis.length and not start and (step == 1 or axis.size < 2)):
+    unmoved = axis.size == axis.length and not start and (step == 1 or axis.size < 2)
+    if not axis.length or (unmoved and not blurs):
         return None
     if max(axis.size, axis.length) > LONGEST:
         raise ValueError(f"axis {place} goes from {axis.size} to {axis.length}; the limit is 2**24")
@@ -118,8 +141,20 @@ def _map(place: int, axis: _Axis, coordinates: str, rounding: str | None) -> Axi
         elif not 0 <= start <= axis.size - 1:
             inside = range(0)
     reach = max(ceil(abs(start) + step * axis.length), axis.size) + 1
-    if reach >= 4 * LONGEST:
+    _expect_near(place, reach)
+    return _Samples(step, start, inside, reach)
+
+
+def _expect_near(place: int, position: Fraction | int) -> None:
+    if position >= 4 * LONGEST:
         raise ValueError(f"axis {place} would be read at positions beyond the limit of 2**26")
+
+
+def _map(place: int, axis: _Axis, coordinates: str, rounding: str | None) -> AxisMap | None:
+    """`rounding` is None for linear interpolation."""
+    if not (samples := _samples(place, axis, coordinates)):
+        return None
+    step, start, inside, reach = samples
     shift = 61 - reach.bit_length()
     start += {"round_prefer_floor": -_HALF, "round_prefer_ceil": _HALF}.get(rounding or "", 0)
     # Engines take the floor. Fixed point errs upwards, so a whole position is never missed; or,
@@ -130,12 +165,47 @@ def _map(place: int, axis: _Axis, coordinates: str, rounding: str | None) -> Axi
     return AxisMap(place, 0, axis.size, inside, fixed_start, fixed_step, shift)
 
 
+def _filter(
+    place: int, axis: _Axis, coordinates: str, radius: int, antialias: bool, exclude_outside: bool
+) -> AxisFilter | None:
+    stretch = axis.stretch(antialias)
+    if not (samples := _samples(place, axis, coordinates, blurs=stretch > 1)):
+        return None
+    step, start, inside, reach = samples
+    _expect_near(place, stretch * axis.length)
+    start += step * inside.start
+    # Any further out, the weights within x may sum to 0.
+    overhang = max(-start, start + step * (len(inside) - 1) - (axis.size - 1))
+    if exclude_outside and inside and 2 * overhang >= 1 + stretch:
+        raise ValueError(
+            f"exclude_outside leaves nothing to read on axis {place}: with this size and scale, "
+            f"a sample lies {float(overhang):g} elements outside x"
+        )
+    lengths = in_units(reach + ceil(2 * radius * stretch), start, step, stretch)
+    return AxisFilter(place, axis.size, inside, radius, *lengths)
+
+
 def _resize(
-    x: Shape, size: Any, scale: Any, mode: Any, coordinates: Any, rounding: Any, region: Any
-) -> tuple[Shape, Remap]:
+    x: Shape,
+    size: Any,
+    scale: Any,
+    mode: Any,
+    coordinates: Any,
+    rounding: Any,
+    region: Any,
+    antialias: Any,
+    cubic_coef: Any,
+    exclude_outside: Any,
+) -> tuple[Shape, Remap | Resampling]:
     mode = choice("mode", mode, get_args(ResizeMode))
     coordinates = choice("coordinates", coordinates, get_args(Coordinates))
     rounding = choice("rounding", rounding, get_args(Rounding))
+    antialias, excludes = flag("antialias", antialias), flag("exclude_outside", exclude_outside)
+    cubic_coef = real("cubic_coef", cubic_coef)
+    if not -3 <= cubic_coef <= 0:
+        raise ValueError(f"cubic_coef is {cubic_coef}, but must be from -3 to 0")
+    if antialias and mode == "nearest":
+        raise ValueError('antialias needs mode="linear" or mode="cubic"')
     crops = coordinates == "tf_crop_and_resize"
     if size is None and scale is None:
         raise TypeError("size or scale must be given")
@@ -143,24 +213,34 @@ def _resize(
         raise ValueError('region needs coordinates="tf_crop_and_resize"')
     options = {"size": size, "scale": scale, "region": region}
     axes = list(map(_axis, x, *(_trailing(name, v, len(x)) for name, v in options.items())))
+    shape = tuple(axis.length for axis in axes)
+    if mode == "cubic" or any(axis.stretch(antialias) > 1 for axis in axes):
+        how = coordinates, RADII[mode], antialias, excludes
+        found = (_filter(place, axis, *how) for place, axis in enumerate(axes))
+        filters = tuple(filter(None, found))
+        return shape, Resampling(filters, cubic_coef, excludes) if filters else Remap("linear", ())
     rounding = rounding if mode == "nearest" else None
     maps = (_map(place, axis, coordinates, rounding) for place, axis in enumerate(axes))
-    return tuple(axis.length for axis in axes), Remap(mode, tuple(filter(None, maps)), crops)
+    return shape, Remap(mode, tuple(filter(None, maps)), crops)
 
 
-def check_forward(x: Tensor, value: str, *given: Any) -> Problem[Remap]:
-    shape, remap = _resize(x.shape, *given)
-    if remap.kind == "linear":
+def _interpolates(params: Remap | Resampling) -> bool:
+    return isinstance(params, Resampling) or params.kind == "linear"
+
+
+def check_forward(x: Tensor, value: str, *given: Any) -> Problem[Remap | Resampling]:
+    shape, params = _resize(x.shape, *given)
+    if _interpolates(params):
         float_dtype(x=x)
     check_element("value", value, x.dtype)
-    return forward_problem(x, shape, remap)
+    return forward_problem(x, shape, params)
 
 
-def check_backward(dy: Tensor, x_shape: Any, *given: Any) -> Problem[Remap]:
+def check_backward(dy: Tensor, x_shape: Any, *given: Any) -> Problem[Remap | Resampling]:
     x = shape_option("x_shape", x_shape)
     if len(x) != dy.rank:
         raise ValueError(f"x_shape is {x}, but must have the rank of dy, {dy.shape}")
-    _, remap = _resize(x, dy.shape, *given)
-    if remap.kind == "linear":
+    _, params = _resize(x, dy.shape, *given)
+    if _interpolates(params):
         float_dtype(dy=dy)
-    return backward_problem(dy, x, remap)
+    return backward_problem(dy, x, params)
