@@ -7,6 +7,10 @@ from support import ROOT
 
 TEXT = (ROOT / "docs/operators.md").read_text()
 
+FUNCTIONS = {}
+"""What the page defines for its rows to call."""
+exec(re.search(r"these functions:\s+```python\n(.*?)```", TEXT, re.S)[1], FUNCTIONS)
+
 
 def tables(*columns):
     """The rows of every table whose first columns are these, each as a dict."""

@@ -21,8 +21,10 @@ COUNTS = {
 TOLERANCES = {"float64": 1e-9, "float32": 1e-5, "float16": 1e-3, "bfloat16": 8e-3}
 FOUR_DECIMALS = {"test_averagepool_2d_ceil_last_window_starts_on_pad"}
 """Cases whose expected values are written out, and rounded."""
-CHANGED_IN = {"test_resize_downsample_scales_linear_align_corners": (1, 24)}
-"""Cases that older versions define otherwise. This one divided by a length before rounding it."""
+CHANGED_IN = {
+    f"test_resize_downsample_scales_{mode}_align_corners": (1, 24) for mode in ("linear", "cubic")
+}
+"""Cases that older versions define otherwise. These divided by a length before rounding it."""
 VERSION = tuple(map(int, version("onnx").split(".")[:2]))
 
 as_counted = pytest.mark.skipif(
