@@ -130,7 +130,7 @@ def resampling() -> None:
             filtered(dnn, measure.random(shape, dtype, last), size, mode, antialias)
         for shape, size, mode, antialias in [
             ((8, 64, 56, 56), 112, "bicubic", False),
-            ((1, 3, 16, 16), 1024, "bicubic", False),
+            ((1, 3, 16, 16), 512, "bicubic", False),
             ((32, 3, 512, 512), 224, "bilinear", True),
             ((1, 3, 2048, 2048), 64, "bicubic", True),
         ]:

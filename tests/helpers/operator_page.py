@@ -9,7 +9,7 @@ TEXT = (ROOT / "docs/operators.md").read_text()
 
 FUNCTIONS = {}
 """What the page defines for its rows to call."""
-exec(re.search(r"these functions:\s+```python\n(.*?)```", TEXT, re.S)[1], FUNCTIONS)
+exec(re.search(r"these functions:\s+```python\n(.*?)\nwith Cudnn", TEXT, re.S)[1], FUNCTIONS)
 
 
 def tables(*columns):
