@@ -500,7 +500,13 @@ def random(d):
 def indexing(d):
     shape, dtype = d.shape(elements=20_000), d.pick(*ANY_DTYPE)
     axis, floating = d.between(0, len(shape) - 1), dtype in FLOATS
-    which = d.pick("gather", "gather_elements", "concatenate", "one_hot", "full")
+    which = d.pick("gather", "gather_elements", "concatenate", "one_hot", "full", "arange")
+    if which == "arange":
+        whole = dtype if dtype.startswith("int") else "int64"
+        step, length = d.pick(0.1, -2.5) if floating else d.pick(1, -1), d.between(1, 100)
+        start = d.between(-20, 20)
+        call = f"{start}, {start + length * step}, {step}, dtype={dtype if floating else whole!r}"
+        return d.case(f"dnn.arange({call})", scales=floating, engines=())
     if which == "full":
         value = d.pick(*NUMBERS) if floating else True
         scales = floating and abs(value) < 1000  # The others are rounded before they are scaled.
@@ -564,16 +570,21 @@ def remap(d):
         ]
         first, options = pairs, f"mode={mode!r}"
     elif which == "resize":
-        mode, first = d.pick("nearest", "linear"), d.each(min(len(shape), 2), 1, 12 * reach)
+        mode = d.pick("nearest", "linear", "cubic")
+        first = d.each(min(len(shape), 2), 1, 12 * reach)
         how = d.pick(*get_args(Coordinates)), d.pick(*get_args(Rounding))
         options = keywords(mode=mode, coordinates=how[0], rounding=how[1])
+        if mode != "nearest":
+            filtering = {"antialias": d.flag(), "exclude_outside": d.flag()}
+            options += ", " + keywords(**filtering, cubic_coef=d.pick(-0.75, -0.5))
     else:
         mode, first, options = "wrap", d.each(len(shape), 1, 3), "alpha=1"
-    dtype = d.pick(*(DTYPES if mode == "linear" else ANY_DTYPE))
+    blends = mode in ("linear", "cubic")
+    dtype = d.pick(*(DTYPES if blends else ANY_DTYPE))
     call, floating = f"{which}(x, {first}, {options})".replace(", alpha=1", ""), dtype in FLOATS
     d.data("x", shape, dtype)
     if which == "tile" or dtype == "bool" or d.flag():
-        return d.case(f"dnn.{call}", "terms" * (mode == "linear"), scales=floating, engines=())
+        return d.case(f"dnn.{call}", "terms" * blends, scales=floating, engines=())
     d.like("dy", f"cpu.{call}")
     call = f"dnn.{which}_backward(dy, {first if which == 'pad' else shape}, {options})"
     return d.case(call, "terms", scales=floating, engines=())

@@ -14,7 +14,7 @@ from pycudnn.problems.tensor import Tensor
 def test_kernels_compile(dtype, layout, batch, architecture):
     x, y = (Tensor.laid_out((batch, 16, side, side), dtype, layout) for side in (256, 2))
     indices, points = Tensor.dense((256,), "int64"), Tensor.dense((batch, 2, 2, 2), dtype)
-    linear = (None, "linear", "half_pixel", "floor", None)
+    linear = (None, "linear", "half_pixel", "floor", None, False, -0.75, False)
     calls = [
         (remap.PAD_BACKWARD, (x, None), ((100, 100), "edge")),
         (remap.PAD_BACKWARD, (x, None), ((127, 127), "reflect")),

@@ -126,6 +126,7 @@ OPERATIONS = {
     "conv_backward_filter": of("conv_backward_filter", X, DY, W.shape),
     "conv_transpose": of("conv_transpose", DY, W, CHANNEL, stride=2),
     "copy": of("copy", X),
+    "arange": of("arange", 1, 9, 2, dtype="float32"),
     "attention": of("attention", X, X, DX, window=(2, 1), mask=MASK, q_lengths=[6, 3], scale=0.5),
     "attention_backward": attention_backward,
     "attention_training": of("attention_training", X, X, DX, bias=ROW, dropout=0.5, state=STATE),
@@ -169,7 +170,11 @@ OPERATIONS = {
     "reduce_backward": of("reduce_backward", X, SUMS, normal(SUMS.shape), "norm2", (2, 3)),
     "resize": of("resize", X, (3, 9), mode="linear"),
     "resize crop": of("resize", X, scale=2, coordinates="tf_crop_and_resize", region=[(0, 0.5)]),
+    "resize cubic": of("resize", X, (3, 9), mode="cubic", antialias=True, cubic_coef=-0.5),
     "resize_backward": of("resize_backward", SMALL, X.shape),
+    "resize_backward cubic": of(
+        "resize_backward", SMALL, X.shape, mode="cubic", exclude_outside=True
+    ),
     "rms_norm": of("rms_norm", X, ROW),
     "rms_norm_backward": norm_backward("rms_norm", ROW),
     "rnn": of("rnn", STEPS, WEIGHTS, RNN, HIDDEN, HIDDEN, lengths=[5, 3]),
