@@ -47,7 +47,7 @@ def forms(plans):
 
 @pytest.fixture(params=[False, True], ids=["exact", "ragged"])
 def ragged(request, monkeypatch):
-    monkeypatch.setattr(decoding, "MOST_HEADS", 0)
+    monkeypatch.setattr(decoding, "MAX_HEADS", 0)
     monkeypatch.setattr(compiling, "FIRST_SHAPES", 0 if request.param else 4)
     return request.param
 

@@ -65,8 +65,8 @@ def way(request, monkeypatch):
     """Its parameter is a device and a name, and perhaps the handle's settings."""
     device, name, *settings = request.param
     monkeypatch.setattr(compiling, "FIRST_SHAPES", 0 if name == "ragged" else 2**30)
-    monkeypatch.setattr(decoding, "MOST_HEADS", 2**30 if name == "kernel" else 0)
-    monkeypatch.setattr(decoding, "MOST_BYTES", 2**30)
+    monkeypatch.setattr(decoding, "MAX_HEADS", 2**30 if name == "kernel" else 0)
+    monkeypatch.setattr(decoding, "MAX_BYTES", 2**30)
     if name == "composition":
         monkeypatch.setattr(composition, "BLOCK_ROWS", 96)
         monkeypatch.setattr(composition, "BLOCK_SCORES", 2**16)

@@ -20,7 +20,7 @@ from pycudnn.runner.runner import Runner
 
 Window = tuple[int | None, int | None]
 
-_MOST = sys.float_info.max
+_MAX_FLOAT = sys.float_info.max
 _LEAST_FLOAT32 = 2.0**-126
 
 
@@ -109,7 +109,7 @@ def _scale(method: str, scale: float | None) -> tuple[Scale, tuple[float, ...]]:
     """Its class, and the call's scalars."""
     if scale is None:
         return "default", ()
-    number = scalar(method, "scale", scale, -_MOST)
+    number = scalar(method, "scale", scale, -_MAX_FLOAT)
     return "positive" if number >= _LEAST_FLOAT32 else "other", (number,)
 
 

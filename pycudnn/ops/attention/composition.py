@@ -29,7 +29,7 @@ BLOCK_SCORES = 2**25
 BLOCK_ROWS = 512
 _FILLING_ROWS = 8192
 """The rows of a stack from which its product with v has a tile for each multiprocessor."""
-_MOST_BLOCKS = 2**15
+_MAX_BLOCKS = 2**15
 """Planning takes a millisecond or so for each."""
 _SLOW_FROM = 2**22
 """The count of scores from which a half type's call is far slower here than in cuDNN."""
@@ -123,7 +123,7 @@ def _turned(value: Value) -> Value:
 
 
 def _too_large(problem: Problem[Attention]) -> Refusal | None:
-    if next(islice(_places(problem), _MOST_BLOCKS, None), None):
+    if next(islice(_places(problem), _MAX_BLOCKS, None), None):
         return Refusal("the limit is 2**15 blocks of up to 2**25 scores; give fewer heads at once")
     return None
 

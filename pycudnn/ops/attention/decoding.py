@@ -12,9 +12,9 @@ from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor
 
-MOST_HEADS = 128
+MAX_HEADS = 128
 """With more, cuDNN fills the GPU too, and is as fast."""
-MOST_BYTES = 2**18
+MAX_BYTES = 2**18
 """Of one head's keys and values. Beyond that, cuDNN gains by sharing them among blocks."""
 THREADS = 512
 _WARP = 32
@@ -39,7 +39,7 @@ def _runs(problem: Problem[Attention]) -> bool:
 def preferred(problem: Problem[Any], settings: Settings) -> str | None:
     (batch, heads, _, keys), k, v = score_shape(problem), problem["k"], problem["v"]
     nbytes = keys * (k.shape[3] + v.shape[3]) * k.itemsize
-    small = batch * heads <= MOST_HEADS and nbytes <= MOST_BYTES
+    small = batch * heads <= MAX_HEADS and nbytes <= MAX_BYTES
     return "kernel" if small and _runs(problem) else None
 
 

@@ -17,7 +17,7 @@ _TILE = 2048
 _TILE_THREADS = 512
 _LARGE = 2**19
 """With fewer elements, the count of launches matters more than the work that each does."""
-_MOST_MEMBERS = 32
+_MAX_MEMBERS = 32
 """One thread reads all of a group, so larger groups would leave the GPU idle."""
 
 
@@ -54,7 +54,7 @@ def _ranking(lines: int, length: int, k: int) -> list[Pass]:
 
 def _by_groups(lines: int, length: int, k: int) -> list[Pass]:
     """The two rankings have least to do where they are equally long."""
-    members = min(isqrt(length // k), _MOST_MEMBERS)
+    members = min(isqrt(length // k), _MAX_MEMBERS)
     groups, passes = ceil_div(length, members), list[Pass]()
     for read, made in (length, groups), (k, k * members):
         fields = [field for n in (made, groups, members) for field in source.divisor(n)]
