@@ -153,6 +153,8 @@ class Expected:
             return _peak(arrays["x"]) * _peak(arrays["dy"]) * channels * 2 * max(sizes)
         if "activation_backward" in call:  # A slope such as 1 - y * y.
             return np.nan_to_num(abs(arrays["dy"].astype(np.float64)), posinf=0)
+        if "rnn_backward" in call and place < 2:  # cuDNN takes such slopes from its rounded gates.
+            return _peak(arrays["dy"]) * _peak(arrays["x" if place else "w"])
         if "softmax_backward" in call:  # A sum is taken from each dy, and may be as large.
             terms = widest(arrays["dy"]) * (1 if "log=True" in call else widest(arrays["y"]))
             return 8 * np.nan_to_num(abs(terms), posinf=0)
