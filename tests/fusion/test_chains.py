@@ -108,7 +108,8 @@ def test_the_other_elementwise_operations_as_links(dnn, fused, dtype):
         for mode in MODES:
             results.append(y := dnn.activation(x, mode))
             results.append(dnn.activation_backward(x, y, dy, mode, alpha=0.5))
-        return [*results, dnn.pointwise("maximum", x, dnn.zeros(x.shape, dtype))]
+        ends = dnn.zeros(x.shape, dtype), dnn.full(8, 0.5, dtype)
+        return [*results, dnn.pointwise("clip", x, *ends)]
 
     operands = X.astype(dtype), Y.astype(dtype), abs(normal((6,), dtype)), Y > 0
     results = fused(every, *operands)

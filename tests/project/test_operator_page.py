@@ -132,7 +132,7 @@ def test_a_row_runs_in_each_of_its_dtypes(dnn, device, row):
             assert dnn.last_plan is before
         else:
             engines = ["reference"] if device == "cpu" else listed(row["engine"])
-            assert dnn.last_plan.engine in engines
+            assert all(p.engine in engines for p in dnn.last_plan.steps or [dnn.last_plan])
         if row["gradient"]:
             arrays = after_forward(arrays, expected)
             gradients = evaluate(dnn, row["gradient"], arrays)

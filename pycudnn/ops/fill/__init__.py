@@ -17,6 +17,7 @@ FULL = Operation(
     check_full,
     {"kernel": kernel.full, "reference": reference.full},
     scalars=halves("value"),
+    formula=kernel.constant,
 )
 ARANGE = Operation(
     "arange",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pycudnn.engines import Plan, Target
-from pycudnn.engines.kernel.elementwise import elementwise_plan
+from pycudnn.engines.kernel.elementwise import Formula, elementwise_plan
 from pycudnn.engines.kernel.source import index_along, named, number
 from pycudnn.ops.fill.problem import OneHot
 from pycudnn.problems.dtypes import FLOATS
@@ -11,9 +11,12 @@ from pycudnn.problems.numbers import halves
 from pycudnn.problems.problem import Problem
 
 
+def constant(problem: Problem[Any]) -> Formula:
+    return Formula("full", number("value", problem.output.dtype), scalars=halves("value"))
+
+
 def full(problem: Problem[Any], target: Target) -> Plan:
-    result = number("value", problem.output.dtype)
-    return elementwise_plan(problem, target, "full", [], result, scalars=halves("value"))
+    return constant(problem).plan(problem, target)
 
 
 def arange(problem: Problem[None], target: Target) -> Plan:
