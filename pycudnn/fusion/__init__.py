@@ -4,8 +4,8 @@ import inspect
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial, update_wrapper
-from itertools import count
+from functools import update_wrapper
+from operator import is_
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +14,7 @@ from pycudnn.buffer import DeviceBuffer
 from pycudnn.device.protocols import FAST_READERS
 from pycudnn.fusion.mirror import mirrored
 from pycudnn.fusion.program import Program, program_of
-from pycudnn.fusion.structure import FLOAT, array_labels, put_together, take_apart
+from pycudnn.fusion.structure import FLOAT, Skeleton, array_labels, put_together, take_apart
 from pycudnn.fusion.trace import Trace, read_arrays
 from pycudnn.problems.deferred import Deferred
 from pycudnn.problems.messages import brief, naming, warn
@@ -38,7 +38,7 @@ class FusedFunction:
         update_wrapper(self, function, updated=())
         self._methods, self._runner, self._function = methods, runner, function
         self._name: str = getattr(function, "__name__", type(function).__name__)
-        self._programs = PlanCache[Program]()
+        self._programs = runner.programs[id(self)] = PlanCache[Program]()
         self._traces = self._traces_in_a_row = 0
         self._warned = False
 
@@ -130,9 +130,8 @@ class FusedFunction:
                 trace.new(cast(Tensor, tensor), label, place in bound.hosts)
                 for place, (tensor, label) in enumerate(zip(bound.tensors, labels))
             ]
-            deferred = map(partial(Deferred, trace.tape), count())
-            args, kwargs = put_together(skeleton, iter(stand_ins), deferred)
-            returned = self._function(*args, **kwargs)
+            deferred = [Deferred(trace.tape, place) for place in range(len(floats))]
+            returned = self._call_function(skeleton, stand_ins, deferred)
             with naming(self._name):
                 program = program_of(self._name, trace, len(arrays), returned)
             if signature is not None:
@@ -158,9 +157,22 @@ class FusedFunction:
         floats: list[Any] = []
         skeleton = take_apart((args, kwargs), arrays, floats)
         with naming(self._name):
-            stand_ins = list(map(trace.stand_in, arrays, self._labels(skeleton)))
+            stand_ins = trace.stand_ins(self._labels(skeleton), arrays)
+        return self._call_function(skeleton, stand_ins, floats)
+
+    def _call_function(self, skeleton: Skeleton, stand_ins: list[Any], floats: list[Any]) -> Any:
+        """It gets copies of the caller's lists and dicts, so a change to one would be lost."""
         args, kwargs = put_together(skeleton, iter(stand_ins), iter(floats))
-        return self._function(*args, **kwargs)
+        returned = self._function(*args, **kwargs)
+        arrays_after: list[Any] = []
+        floats_after: list[Any] = []
+        alike = take_apart((args, kwargs), arrays_after, floats_after) == skeleton
+        if not (alike and all(map(is_, (*arrays_after, *floats_after), (*stand_ins, *floats)))):
+            raise TypeError(
+                f"{self._name} changes a list or a dict among its arguments, which its caller "
+                "would never see. Write to the array with out= or +=, or return the new one"
+            )
+        return returned
 
     def _run_overlapping(self, program: Program, args: Any, kwargs: Any) -> Any:
         """An array that it writes overlaps another, which the usual program took to be apart."""

@@ -22,12 +22,14 @@ class Link(NamedTuple):
     Attributes:
         variable: the name of its result.
         operands: for each that it reads, an input of the chain or the variable of an earlier link.
+        stored: memory holds its result, though perhaps through another kernel.
     """
 
     node: Node
     formula: Formula
     variable: str
     operands: Mapping[str, str]
+    stored: bool
 
     @property
     def scalars(self) -> dict[str, str]:
@@ -55,7 +57,7 @@ def _value_type(link: Link) -> str:
     return link.formula.value or accumulator(link.node.problem.output.dtype)
 
 
-def _block(link: Link, stored: bool) -> str:
+def _block(link: Link) -> str:
     """Within it the formula finds its own names: its operands, `value_t` and `call`."""
     problem, result = link.node.problem, link.formula.result
     if problem.scaling != "none":
@@ -65,7 +67,7 @@ def _block(link: Link, stored: bool) -> str:
     # A half type stays in float32, unless memory holds it or the user asked for the cast.
     dtype = problem.output.dtype
     is_cast = link.formula.name == "copy" and problem["x"].dtype != dtype
-    held = dtype if stored or is_cast else accumulator(dtype)
+    held = dtype if link.stored or is_cast else accumulator(dtype)
     lines = [f"typedef {_value_type(link)} value_t;"]
     lines += [f"const auto {name} = {source};" for name, source in link.operands.items()]
     if scalars := link.scalars:
@@ -77,7 +79,7 @@ def _block(link: Link, stored: bool) -> str:
 
 def _kernel(problem: Problem[Chain], target: Target) -> Plan:
     chain = problem.params
-    blocks = [_block(link, link.variable in chain.stored.values()) for link in chain.links]
+    blocks = map(_block, chain.links)
     (output, result), *others = chain.stored.items()
     plan = elementwise_plan(
         problem,

@@ -13,7 +13,7 @@ from pycudnn.fusion.nodes import Aliasing, Node, is_same, repeats
 from pycudnn.problems.tensor import Shape
 from pycudnn.runner.composition import Value
 
-# A thread holds packs of every input in registers, and a kernel has room for 4 kB of arguments.
+# A thread holds packs of every input in registers, and the time to compile grows with the links.
 _MAX_INPUTS = 12
 _MAX_LINKS = 40
 
@@ -43,8 +43,8 @@ def _is_too_large(group: Sequence[Node]) -> bool:
     return len(group) > _MAX_LINKS or len(inputs) > _MAX_INPUTS
 
 
-def _kernel(group: Sequence[Node], stored: Sequence[Node]) -> Node:
-    """Computes the stored results, and again whatever else in the group they are made of."""
+def _kernel(group: Sequence[Node], stored: Collection[Node], written: Sequence[Node]) -> Node:
+    """Writes some of the stored results, and computes again whatever they are made of."""
     links: dict[Node, Link] = {}
     inputs: dict[Value, str] = {}
 
@@ -57,12 +57,12 @@ def _kernel(group: Sequence[Node], stored: Sequence[Node]) -> Node:
         if node not in links:
             assert node.formula
             operands = {name: source(value, node) for name, value in node.reads.items()}
-            links[node] = Link(node, node.formula, f"v{len(links)}", operands)
+            links[node] = Link(node, node.formula, f"v{len(links)}", operands, node in stored)
         return links[node]
 
-    results = list(map(link, stored))
+    results = list(map(link, written))
     if len(links) == 1:  # The operation's own kernel serves its other calls too.
-        return stored[0]
+        return written[0]
     return joined(list(links.values()), {name: value for value, name in inputs.items()}, results)
 
 
@@ -76,8 +76,7 @@ def _kernels(group: Sequence[Node], wanted: Collection[str]) -> Iterator[Node]:
     ]
     in_place = {_grid(node) for node in group if not node.fresh}
     for grid in sorted(dict.fromkeys(map(_grid, stored)), key=in_place.__contains__):
-        alike = [node for node in stored if _grid(node) == grid]
-        yield _kernel(group, alike)
+        yield _kernel(group, stored, [node for node in stored if _grid(node) == grid])
 
 
 def grouped(nodes: Sequence[Node], visible: Collection[str], aliasing: Aliasing) -> list[Node]:

@@ -12,6 +12,7 @@ from pycudnn.device.protocols import strided
 from pycudnn.ops.copy import TO_DEVICE
 from pycudnn.problems.dtypes import dtype_name
 from pycudnn.problems.tensor import Tensor
+from pycudnn.runner.overlap import same_view
 from pycudnn.runner.runner import Runner
 
 
@@ -29,10 +30,11 @@ def mirrored(runner: Runner, arrays: Mapping[int, NDArray[Any]]) -> dict[int, De
     for (low, high), place in sorted((_bounds(a), place) for place, a in arrays.items()):
         start, end, members = runs.pop() if runs and low < runs[-1][1] else (low, high, [])
         runs.append((start, max(end, high), [*members, place]))
-    buffers = {}
+    buffers: dict[int, DeviceBuffer] = {}
     for start, end, members in runs:
-        if len(members) == 1:
-            buffers[members[0]] = runner.run(TO_DEVICE, (arrays[members[0]], None), (None, None))
+        first = arrays[members[0]]
+        if all(same_view(first, arrays[place]) for place in members):
+            buffers |= dict.fromkeys(members, runner.run(TO_DEVICE, (first, None), (None, None)))
             continue
         memory = array_at(start, Tensor.dense((end - start,), "uint8"), arrays)
         run = runner.run(TO_DEVICE, (memory, None), (None, None))

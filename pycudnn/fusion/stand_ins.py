@@ -1,7 +1,10 @@
 """The arrays that a fused function sees while it is traced."""
 
+import dis
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, NoReturn
 
 from pycudnn.buffer import DeviceBuffer
@@ -43,6 +46,12 @@ class Storage:
     mark_exported = refuse
 
 
+def _is_at_assignment(frame: FrameType) -> bool:
+    """Whether the frame is running an operator such as `-=`."""
+    current = (each for each in dis.get_instructions(frame.f_code) if each.offset == frame.f_lasti)
+    return any(each.opname == "BINARY_OP" and each.argrepr.endswith("=") for each in current)
+
+
 def _operator(name: str) -> tuple[Callable[..., Any], ...]:
     """Its method, the reflected one, and the one in place."""
 
@@ -53,9 +62,14 @@ def _operator(name: str) -> tuple[Callable[..., Any], ...]:
             return product if out is None else methods.copy(product, out=out)
         return methods.pointwise(name, *operands, out=out)
 
+    def reflected(self: "StandIn", other: object) -> Any:
+        # Python also comes here for `w -= x` where w is closed over, and would then only rebind w.
+        in_place = hasattr(other, "__dlpack__") and _is_at_assignment(sys._getframe(1))
+        return call(self, other, self, out=other if in_place else None)
+
     return (
         lambda self, *other: call(self, self, *other),
-        lambda self, other: call(self, other, self),
+        reflected,
         lambda self, other: call(self, self, other, out=self),
     )
 

@@ -10,7 +10,7 @@ from pycudnn.problems.deferred import Deferred
 from pycudnn.problems.dtypes import FLOATS
 
 Skeleton = Any
-"""ARRAY, FLOAT, (None, type, constant) or (type of container, a dict's keys, its parts)."""
+"""ARRAY, FLOAT, (None, its type, a constant) or (type of container, a dict's keys, its parts)."""
 
 ARRAY, FLOAT = "array", "float"
 _MAX_DEPTH = 8
@@ -19,8 +19,8 @@ _NUMBERS = (int, float, complex, np.generic)
 
 
 def _holds_numbers(value: object, depth: int) -> bool:
-    while isinstance(value, list | tuple) and value and depth <= _MAX_DEPTH:
-        value, depth = value[0], depth + 1
+    if isinstance(value, list | tuple) and value and depth <= _MAX_DEPTH:
+        return all(_holds_numbers(each, depth + 1) for each in (value[0], value[-1]))
     return isinstance(value, _NUMBERS)
 
 
@@ -43,7 +43,7 @@ def take_apart(
         floats.append(value)
         return FLOAT
     if isinstance(value, (*_CONSTANTS, float)) or str(kind) == "<class 'torch.dtype'>":
-        return None, kind, value
+        return None, (kind, isinstance(value, complex) and repr(value)), value  # 0j equals -0j.
     if isinstance(value, tuple | dict) or (
         kind is list and (fixed or not _holds_numbers(value, depth))
     ):

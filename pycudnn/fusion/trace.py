@@ -137,7 +137,14 @@ class Trace:
         result: StandIn = self.call(COPY, (array, None), (None, None), 1.0, 0.0, ())
         return result
 
-    def _admitted(self, op: Operation, operands: Sequence[Any]) -> list[Value | None]:
+    def stand_ins(self, names: tuple[str, ...], arrays: Sequence[Any]) -> list[StandIn]:
+        """For the arguments of a fused function within this one."""
+        return self._read(_reader(names), arrays)[0]
+
+    def _read(
+        self, op: Operation, operands: Sequence[Any]
+    ) -> tuple[list[Any], list[Tensor | None]]:
+        """The stand-in of each operand, and the tensor that the call sees."""
         arrays: list[Any] = [each.array if type(each) is Described else each for each in operands]
         for slot, array in enumerate(arrays):
             if not (array is None or type(array) in LITERALS or isinstance(array, np.generic)):
@@ -150,9 +157,13 @@ class Trace:
         bound.bind_all()
         for slot, (constant, form) in bound.hosts.items():
             arrays[slot] = self._hold(constant, form.tensor, "a list", True)
+        return arrays, bound.tensors
+
+    def _admitted(self, op: Operation, operands: Sequence[Any]) -> list[Value | None]:
+        arrays, tensors = self._read(op, operands)
         if self.overlapping:
-            self._detach_inputs(op, arrays, bound.tensors)
-        return [self.value(a).view(t) if t else None for a, t in zip(arrays, bound.tensors)]
+            self._detach_inputs(op, arrays, tensors)
+        return [self.value(a).view(t) if t else None for a, t in zip(arrays, tensors)]
 
     def _detach_inputs(self, op: Operation, arrays: list[Any], tensors: list[Any]) -> None:
         """A call that writes one of the user's arrays reads copies of the others."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from marshal import dumps
 from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
 from pycudnn._ffi.owner import release_queued
 from pycudnn.device.base import CAPTURING, Device
@@ -54,6 +55,7 @@ class Runner(Session):
         super().__init__(device, settings)
         self.buffer_type = buffer_type
         self.plans = PlanCache[Call]()
+        self.programs = WeakValueDictionary[int, PlanCache[Any]]()  # Each fused function's.
         self.last_plan: PlanInfo | None = None
         self.last_call: Call | None = None
         self.recording: Recording | None = None  # The capture that this handle has begun.
@@ -68,7 +70,8 @@ class Runner(Session):
         return self.last_call.chosen.plan.route
 
     def clear(self) -> None:
-        self.plans.clear()
+        for cache in (self.plans, *self.programs.values()):
+            cache.clear()
         self.last_call = None
         super().clear()
 

@@ -139,10 +139,21 @@ def test_a_cast_rounds_and_an_integer_wraps_within_a_chain(dnn, fused):
 def test_a_later_link_sees_what_memory_holds(dnn, fused, dtype):
     def function(dnn, x, out):
         dnn.copy(x / 3, out=out)
-        return dnn.copy(out, dtype="float32")
+        return dnn.copy(out, dtype="float32"), dnn.copy(out.broadcast_to(X.shape), dtype="float32")
 
-    out = np.empty(X.shape, dtype)
-    assert_equal(fused(function, X.astype(dtype), out), out)
+    out = np.empty(X.shape[1:], dtype)
+    for result in fused(function, X[0].astype(dtype), out):
+        assert_equal(result, np.broadcast_to(out, result.shape))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint16"])
+def test_the_compiler_may_not_assume_that_integers_never_overflow(dnn, fused, dtype):
+    def function(dnn, x, y):
+        return x + 1 > x, x + y < x, x - y > x, x * y // y, -x < 0, x * x >= 0
+
+    x, y = np.array([np.iinfo(dtype).max, np.iinfo(dtype).min, 50001], dtype), np.full(3, 2, dtype)
+    for result, expected in zip(fused(function, x, y), function(None, x, y)):
+        assert_equal(result, expected)
 
 
 @pytest.mark.gpu
@@ -253,6 +264,12 @@ def test_one_array_as_two_arguments(dnn, side):
         same, doubled = function(x, x, x)
         assert same is x and type(doubled) is type(x)
         np.testing.assert_allclose(host(doubled), 2 * expected, 1e-5)
+
+
+def test_one_byte_swapped_array_as_two_arguments(dnn):
+    x = X.astype(">f4")
+    assert dnn.fuse(lambda a, out: dnn.copy(a + 1, out=out))(x, x) is x
+    assert_equal(x, X + 1)
 
 
 def test_two_results_of_one_call_must_still_lie_apart(side):

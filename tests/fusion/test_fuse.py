@@ -72,6 +72,44 @@ def test_an_operator_in_place_writes_to_the_argument(dnn, side):
     assert_close(x, update(X.copy(), Y, square), "float32")
 
 
+def test_an_operator_in_place_writes_to_what_it_closes_over(dnn):
+    weights = [dnn.to_device(X)]
+
+    @dnn.fuse
+    def descend(gradients):
+        for w, dw in zip(weights, gradients):
+            before = w - dw
+            w -= dw
+        return before
+
+    for turn in (1, 2):
+        assert_close(descend([Y]), X - turn * Y, "float32")
+        assert_close(weights[0], X - turn * Y, "float32")
+
+
+def test_assigning_into_an_argument_is_refused(cpu):
+    def accumulate(state, x):
+        state["sum"] += x
+
+    def assign(state, x):
+        state["sum"] = state["sum"] + x
+
+    state = {"sum": X.copy()}
+    cpu.fuse(accumulate)(state, Y)
+    for function in (assign, lambda state, x: cpu.fuse(assign)(state, x)):
+        with pytest.raises(TypeError, match="assign changes a list or a dict"):
+            cpu.fuse(function)(state, Y)
+    assert_equal(state["sum"], X + Y)
+
+
+def test_clear_drops_the_signatures(cpu):
+    fused, traces = counting(cpu, abs)
+    for _ in range(2):
+        assert_equal(fused(X), abs(X))
+        cpu.clear()
+    assert len(traces) == 2
+
+
 def test_results_are_on_the_side_of_the_first_array(dnn):
     @dnn.fuse
     def add(gain, a, b, out):
@@ -261,7 +299,19 @@ def test_a_float_cannot_be_looked_at(cpu, misuse):
 
 def test_what_is_part_of_the_signature(cpu):
     fused, traces = counting(cpu, lambda x, *others, **named: x + 1)
-    constants = [1, 2, True, "1", None, (1, 2), (1, (2,)), np.float32, ActivationDescriptor("elu")]
+    constants = [
+        0j,
+        -0j,
+        1,
+        2,
+        True,
+        "1",
+        None,
+        (1, 2),
+        (1, (2,)),
+        np.float32,
+        ActivationDescriptor("elu"),
+    ]
     arrays = [X.T, X[1:], X.astype("f8"), cpu.to_device(X), cpu.to_device(X)[:, 1:]]
     for _ in range(2):
         for each in constants:
@@ -398,6 +448,7 @@ def test_one_fused_function_within_another_joins_it(dnn):
     outer = dnn.fuse(lambda x, gain: inner(inner(x, shift, gain + 1), y=x, gain=0.5))
     assert_close(outer(X, 2.0), (X * 3 + Y * 2) * 0.5 + X * 2, "float32")
     assert len(dnn.last_plan.steps) == 1
+    assert_close(dnn.fuse(lambda x: inner(x, [1] * 8, 2.0))(X), X * 2 + 2, "float32")
     assert_close(inner(X, Y, 2.0), X * 2 + Y * 2, "float32")
 
 

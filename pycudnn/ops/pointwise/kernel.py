@@ -1,5 +1,7 @@
 """Pointwise operations. A row holds an expression of a, b and c, then its derivative by each."""
 
+import re
+
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel.elementwise import Formula, elementwise_plan
 from pycudnn.engines.kernel.reduction import SUM, Reducer, reduction_plan
@@ -7,7 +9,7 @@ from pycudnn.engines.kernel.source import Operand, named, number
 from pycudnn.engines.steps import in_turn
 from pycudnn.ops.pointwise.complex_kernel import complex_plan
 from pycudnn.ops.pointwise.problem import NAMES, Pointwise
-from pycudnn.problems.dtypes import COMPLEX, accumulator
+from pycudnn.problems.dtypes import COMPLEX, INTEGERS, accumulator
 from pycudnn.problems.numbers import halves
 from pycudnn.problems.problem import Problem
 
@@ -81,6 +83,9 @@ _ROWS: dict[str, tuple[str, ...]] = {
     "arctanh": ("atanh(a)", "1 / ((1 - a) * (1 + a))"),
 }
 
+_WRAPPING = ("add", "subtract", "multiply", "negative", "square")
+"""Integers do these unsigned. C++ assumes that signed ones never overflow, so that x + 1 > x."""
+
 
 def _numbers(pointwise: Pointwise) -> str:
     """Gives each number its name, as the arrays have theirs."""
@@ -94,7 +99,10 @@ def formula(problem: Problem[Pointwise]) -> Formula | None:
     if pointwise.dtype in COMPLEX:
         return None
     value, scalars = accumulator(pointwise.dtype), halves(*pointwise.numbers)
-    return Formula(pointwise.op, _ROWS[pointwise.op][0], value, _numbers(pointwise), scalars)
+    result = _ROWS[pointwise.op][0]
+    if pointwise.dtype in INTEGERS and pointwise.op in _WRAPPING:
+        result = re.sub(r"\b([ab])\b", r"uint64(\1)", result)
+    return Formula(pointwise.op, result, value, _numbers(pointwise), scalars)
 
 
 def _map(problem: Problem[Pointwise], target: Target, name: str, result: str, output: str) -> Plan:
