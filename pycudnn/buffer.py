@@ -7,20 +7,22 @@ from typing import Any, NoReturn, Self
 
 from numpy.typing import NDArray
 
-from pycudnn._ffi import lib
+from pycudnn._ffi import lib, native
 from pycudnn.device import DeviceName, device_count, open_device
 from pycudnn.device.base import Device
-from pycudnn.device.pool import Memory
+from pycudnn.device.cpu import CPU
+from pycudnn.device.pool import Block, Memory
 from pycudnn.device.protocols import CUDA, export_capsule, strided
 from pycudnn.device.view import View
 from pycudnn.engines import Settings
 from pycudnn.ops.base import Array
-from pycudnn.ops.copy import COPY_FROM, TO_HOST
+from pycudnn.ops.copy import COPY_FROM, TO_DEVICE, TO_HOST
 from pycudnn.problems import views
 from pycudnn.problems.dtypes import COMPLEX, dtype_name, is_byte_swapped, numpy_dtype, public_dtype
 from pycudnn.problems.messages import warn
 from pycudnn.problems.options import Ints, flag, integer, is_sequence, shape_option
-from pycudnn.problems.tensor import Shape, Tensor
+from pycudnn.problems.tensor import Layout, Shape, Tensor
+from pycudnn.runner.geometry import derived, new_form
 from pycudnn.runner.runner import Runner
 
 
@@ -151,12 +153,13 @@ class DeviceBuffer(View):
 
     def reshape(self, *shape: Ints) -> Self:
         """A view under another shape, in which one size may be -1."""
-        return self._view(views.reshape(self._tensor, shape[0] if len(shape) == 1 else shape))
+        sizes = shape[0] if len(shape) == 1 else shape
+        return self._view(derived(views.reshape, self._tensor, sizes))
 
     def transpose(self, *axes: Ints | None) -> Self:
         """A view with its axes permuted, or by default reversed."""
         order = axes[0] if len(axes) == 1 else axes or None
-        return self._view(views.transpose(self._tensor, order))
+        return self._view(derived(views.transpose, self._tensor, order))
 
     @property
     def T(self) -> Self:
@@ -165,7 +168,7 @@ class DeviceBuffer(View):
 
     def broadcast_to(self, shape: Ints) -> Self:
         """A view that repeats the buffer, as in NumPy. If it does repeat, it cannot be an `out`."""
-        return self._view(views.broadcast(self._tensor, shape))
+        return self._view(derived(views.broadcast, self._tensor, shape))
 
     @property
     def real(self) -> Self:
@@ -199,11 +202,12 @@ class DeviceBuffer(View):
                 f"dtype is {dtype}, but a buffer has the native byte order. "
                 "View the bytes on the host, and then use to_device"
             )
-        return self._view(views.reinterpret(self._tensor, name))
+        return self._view(derived(views.reinterpret, self._tensor, name))
 
     def __getitem__(self, index: Any) -> Self:
         """A view by integers, slices, None and an ellipsis, as in NumPy."""
-        return self._view(*views.index(self._tensor, index))
+        tensor, offset = views.index(self._tensor, index)
+        return self._view(tensor, offset)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -240,18 +244,38 @@ class DeviceBuffer(View):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        """Makes the consumer's `stream` wait for our work, unless it is -1."""
-        memory = self._open_memory()
+        """Makes the consumer's `stream` wait for our work, unless it is -1.
+
+        It exports a dense copy if `copy` is True, or if `dl_device` asks for the host.
+        """
+        self._open_memory()
         versioned = max_version is not None and _integers("max_version", max_version) >= (1,)
-        moved = dl_device is not None and _integers("dl_device", dl_device) != self._device.dlpack
-        if moved or (copy is not None and flag("copy", copy)):
-            raise BufferError("a DeviceBuffer is exported only as it is; use dnn.copy or to_host")
+        here = self._device.dlpack
+        wanted = here if dl_device is None else _integers("dl_device", dl_device)
+        copied = wanted != here if copy is None else flag("copy", copy)
         number = None if stream is None else integer("stream", stream, -1)
+        if wanted not in (here, CPU.dlpack):
+            raise BufferError(
+                f"dl_device is {wanted}, but a DeviceBuffer goes only to the host or stays on "
+                f"{self._device}"
+            )
+        if wanted != here:
+            if not copied:
+                raise BufferError(f"copy is False, but the buffer is on {self._device}")
+            return self._export_to_host(versioned)
+        source = self._runner().run(TO_DEVICE, (self, None), (None, None)) if copied else self
         if number != -1:
-            self._runner().make_wait(number)
+            source._runner().make_wait(number)
+        memory = source._open_memory()
         memory.mark_exported()
-        tensor = self._exported_tensor()
-        return export_capsule(self._address, tensor, self._device.dlpack, memory, versioned)
+        tensor = source._exported_tensor()
+        return export_capsule(source._address, tensor, here, memory, versioned, copied)
+
+    def _export_to_host(self, versioned: bool) -> object:
+        dtype = self._tensor.dtype
+        array = (self.view("uint16") if dtype == "bfloat16" else self).to_host()
+        tensor = Tensor(self.shape, tuple(step // array.itemsize for step in array.strides), dtype)
+        return export_capsule(native.address_of(array), tensor, CPU.dlpack, array, versioned, True)
 
     def _exported_tensor(self) -> Tensor:
         """PyTorch takes no negative stride, so one that leads nowhere is made positive."""
@@ -281,6 +305,23 @@ class DeviceBuffer(View):
             "strides": None if tensor.is_in("channels_first") else tensor.byte_strides,
             "stream": self._runner().queue.stream or 1,
         }
+
+
+def empty(runner: Runner, shape: Ints, dtype: Any, layout: Layout | None) -> DeviceBuffer:
+    """`Cudnn.empty`."""
+    pool, device = runner.pool, runner.queue.device
+    tensor, size = new_form(shape, dtype, layout, device.total_memory)
+    with runner.lock:
+        # A block that the pool has ready needs nothing of the driver.
+        if runner.usable and not runner.recording and pool.has_free(size):
+            block = Block(pool, size, runner)
+        else:
+            with runner.selected():
+                arena = runner.recording and runner.recording.arena
+                block = arena.unused(size, tensor.nbytes) if arena else runner.block(size)
+    buffer = object.__new__(DeviceBuffer)
+    buffer._fill(block.address, tensor, block, device, runner)
+    return buffer
 
 
 def _integers(name: str, value: Any) -> Shape:

@@ -10,6 +10,7 @@ from hypothesis.extra import numpy as hnp
 from support import BFLOAT16, REFERENCE, assert_equal, normal
 
 from pycudnn import Cudnn, DeviceBuffer
+from pycudnn.runner import geometry
 
 VALUES = np.arange(120, dtype=np.int32).reshape(2, 3, 4, 5)
 
@@ -113,3 +114,47 @@ def test_empty_and_rank_zero_buffers(dnn):
     assert dnn.to_device(2.5).item() == 2.5
     with pytest.raises(ValueError, match=r"limit of 2\*\*48"):
         dnn.empty((2**40, 2**40), "float32")
+
+
+@pytest.mark.parametrize(
+    ("make", "right", "wrong"),
+    [
+        (lambda dnn, b, n: b.reshape(n, -1), 1, [True, 1.0, np.float64(5e-324)]),
+        (lambda dnn, b, n: b.reshape([n, -1]), 1, [True, 1.0, np.True_]),
+        (lambda dnn, b, n: b.transpose(n, 0, 2, 3), 1, [True, 1.0, [1]]),
+        (lambda dnn, b, n: b.broadcast_to((n, *b.shape)), 1, [True, 1.0]),
+        (lambda dnn, b, n: b[n], 1, [True, 1.0]),
+        (lambda dnn, b, n: b[n:], 1, [1.0]),
+        (lambda dnn, b, n: dnn.empty((n, 2), "f4"), 1, [True, 1.0, np.float64(5e-324)]),
+        (lambda dnn, b, dtype: dnn.empty(2, dtype), "f4", [["f4"], "f5"]),
+        (lambda dnn, b, layout: dnn.empty(2, "f4", layout=layout), None, [0, b""]),
+    ],
+)
+def test_a_known_form_lets_no_wrong_argument_through(cpu, make, right, wrong):
+    buffer = cpu.to_device(VALUES)
+    for known in (right, right, np.int64(1) if right == 1 else right):
+        assert make(cpu, buffer, known).shape == make(cpu, buffer, right).shape
+    for argument in wrong:
+        with pytest.raises(TypeError):
+            make(cpu, buffer, argument)
+
+
+def test_a_size_that_can_change_is_read_each_time(cpu):
+    buffer, size = cpu.to_device(VALUES), np.array(2)
+    for expected in (2, 3):
+        size[...] = expected
+        assert len(buffer.reshape(size, -1)) == len(cpu.empty(size, "f4")) == expected
+
+
+def test_a_view_knows_how_its_address_is_aligned(cpu):
+    view = cpu.zeros(64, "uint8")
+    for step, alignment in [(8, 8), (8, 16), (1, 1), (3, 4)]:
+        view = view[step:]
+        assert view._tensor.alignment == view.reshape(1, -1).T._tensor.alignment == alignment
+
+
+def test_the_known_forms_are_bounded(cpu, monkeypatch):
+    monkeypatch.setattr(geometry, "MAX_FORMS", 8)
+    for size in range(1000, 1020):
+        assert cpu.empty(size, "uint8").reshape(1, size).shape == (1, size)
+    assert max(len(geometry._views), len(geometry._buffers)) <= 8

@@ -15,6 +15,8 @@ enum {
     CU_MEMHOSTALLOC_PORTABLE = 1,
     CU_STREAM_NON_BLOCKING = 1,
     CU_STREAM_CAPTURE_MODE_RELAXED = 2,
+    CU_STREAM_CAPTURE_STATUS_ACTIVE = 1,
+    CU_STREAM_SET_CAPTURE_DEPENDENCIES = 1,
     CU_EVENT_DISABLE_TIMING = 2
 };
 
@@ -61,6 +63,8 @@ int cuEventElapsedTime(float *milliseconds, uintptr_t start, uintptr_t end);
 int cuStreamIsCapturing(uintptr_t stream, int *status);
 int cuStreamGetCaptureInfo_v2(uintptr_t stream, int *status, unsigned long long *id, void *graph,
                               void *dependencies, size_t *dependency_count);
+int cuStreamUpdateCaptureDependencies(uintptr_t stream, uintptr_t *nodes, size_t count,
+                                      unsigned flags);
 int cuThreadExchangeStreamCaptureMode(int *mode);
 int cuStreamBeginCapture_v2(uintptr_t stream, int mode);
 int cuStreamEndCapture(uintptr_t stream, uintptr_t *graph);

@@ -109,6 +109,10 @@ class Queue(ABC):
     def wait_for_all_streams(self) -> None:
         """Orders later work after everything that is now queued anywhere on the device."""
 
+    def waits_on_host(self) -> bool:
+        """Whether `wait_for_all_streams` blocks the caller until the whole device is idle."""
+        return False
+
     @abstractmethod
     def upload(self, address: int, host: int, nbytes: int) -> None:
         """Returns once the host memory has been read."""
@@ -131,6 +135,13 @@ class Queue(ABC):
     def record(self, launch: Launch, pointers: list[int], scalars: tuple[float, ...]) -> None:
         """Adds a launch to the capture under way."""
         launch(pointers, scalars)
+
+    @abstractmethod
+    def capture_dependencies(self) -> set[int]:
+        """The nodes of our own capture that the next recorded work will wait for."""
+
+    @abstractmethod
+    def set_capture_dependencies(self, nodes: set[int]) -> None: ...
 
     @abstractmethod
     def end_capture(self, needs: object) -> Callable[[], None]:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -61,9 +62,16 @@ class Cpu(Device):
 
 
 class CpuQueue(Queue):
+    """A capture is a graph here too, though its replay takes the nodes in turn.
+
+    Attributes:
+        nodes: those of the capture under way, each with the places of the ones it waits for.
+    """
+
     def __init__(self, device: Device) -> None:
         super().__init__(device)
-        self._recorded: list[tuple[Launch, list[int], tuple[float, ...]]] = []
+        self.nodes: list[tuple[Callable[[], None], set[int]]] = []
+        self._dependencies: set[int] = set()
         self._state = 0
         self.enter = lambda: self._state
         self.leave = lambda state: None
@@ -82,22 +90,29 @@ class CpuQueue(Queue):
         self.upload(host, address, nbytes)
 
     def begin_capture(self) -> None:
-        self._state = CAPTURING
+        self._dependencies, self._state = set(), CAPTURING
 
     def record(self, launch: Launch, pointers: list[int], scalars: tuple[float, ...]) -> None:
-        self._recorded.append((launch, pointers, scalars))
+        self.nodes.append((partial(launch, pointers, scalars), self._dependencies))
+        self._dependencies = {len(self.nodes) - 1}
+
+    def capture_dependencies(self) -> set[int]:
+        return self._dependencies
+
+    def set_capture_dependencies(self, nodes: set[int]) -> None:
+        self._dependencies = nodes
 
     def end_capture(self, needs: object) -> Callable[[], None]:
-        recorded, self._recorded, self._state = self._recorded, [], 0
+        nodes, self.nodes, self._state = self.nodes, [], 0
 
         def replay(_needs: object = needs) -> None:
-            for launch, pointers, scalars in recorded:
-                launch(pointers, scalars)
+            for run, _ in nodes:
+                run()
 
         return replay
 
     def abort_capture(self) -> None:
-        self._recorded, self._state = [], 0
+        self.nodes, self._state = [], 0
 
     def clear(self) -> None:
         """Nothing is kept."""

@@ -12,6 +12,9 @@ from pycudnn.device.base import Device, Queue
 from pycudnn.errors import OutOfMemoryError
 
 _SMALLEST = 512
+MAX_EXPORTED_BLOCKS = 32
+MAX_EXPORTED_BYTES = 2**28
+"""Where reusing exported blocks stops the host, this many of a size pile up to share one wait."""
 
 
 def size_class(nbytes: int) -> int:
@@ -93,6 +96,14 @@ class Pool:
         bins = [*self._free.copy().items(), *self._exported.copy().items()]
         return sum(size * len(blocks) for size, blocks in bins)
 
+    def has_free(self, size: int) -> bool:
+        return bool(self._free[size])
+
+    def _may_reuse_exported(self, size: int) -> bool:
+        count = len(self._exported.get(size, ()))
+        enough = count >= MAX_EXPORTED_BLOCKS or count * size >= min(MAX_EXPORTED_BYTES, self.limit)
+        return not captures and (enough or not self._queue.waits_on_host())
+
     def _obtain(self, size: int) -> Owned:
         device = self._queue.device
         if size > device.total_memory:
@@ -100,7 +111,7 @@ class Pool:
                 f"{size:,} bytes are needed, and {device} has {device.total_memory:,} in all"
             )
         with self._lock:
-            returned = self._exported.pop(size, []) if not captures else []
+            returned = self._exported.pop(size, []) if self._may_reuse_exported(size) else []
             if returned:
                 # A consumer may be at work on any stream, not only the one it named.
                 owner: Owned = returned.pop()

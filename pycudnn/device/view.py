@@ -1,12 +1,14 @@
 """An array in a device's memory, as the runner sees it. DeviceBuffer adds the public methods."""
 
-from dataclasses import replace
 from math import gcd
 from typing import Self
 
 from pycudnn.device.base import Device
 from pycudnn.device.pool import Memory
 from pycudnn.problems.tensor import ALIGNED, Tensor
+from pycudnn.problems.views import interned
+
+_new = object.__new__
 
 
 class View:
@@ -42,9 +44,15 @@ class View:
         return self._memory
 
     def _view(self, tensor: Tensor | None = None, offset: int = 0) -> Self:
-        """Another view of the same memory."""
-        view = object.__new__(type(self))
-        address = self._address + offset
-        tensor = replace(tensor or self._tensor, alignment=gcd(address, ALIGNED))
-        view._fill(address, tensor, self._open_memory(), self._device, self._session)
+        """Another view of the same memory. It does without `_fill`, which would add a tenth."""
+        view = _new(type(self))
+        view._address = address = self._address + offset
+        tensor, alignment = tensor or self._tensor, gcd(address, ALIGNED)
+        if tensor.alignment != alignment:
+            tensor = interned(tensor.shape, tensor.strides, tensor.dtype, alignment)
+        view._tensor = tensor
+        view._key = tensor.key
+        view._memory = self._memory or self._open_memory()
+        view._device = self._device
+        view._session = self._session
         return view

@@ -1,13 +1,14 @@
 """The views of a DeviceBuffer, by NumPy's rules."""
 
 from dataclasses import replace
-from math import prod
+from functools import lru_cache
+from math import gcd, prod
 from typing import Any
 
 from pycudnn.problems.dtypes import DTYPES
 from pycudnn.problems.messages import brief
 from pycudnn.problems.options import axis_option, integer, is_sequence, shape_option
-from pycudnn.problems.tensor import Tensor, within_limits
+from pycudnn.problems.tensor import Shape, Tensor, within_limits
 
 
 def reshape(tensor: Tensor, shape: Any) -> Tensor:
@@ -63,39 +64,75 @@ def reinterpret(tensor: Tensor, dtype: str) -> Tensor:
     return Tensor((*outer, row // size), (*(step // size for step in steps), 1), dtype)
 
 
-def _taken(size: int, part: slice) -> range:
-    try:
-        return range(size)[part]
-    except TypeError:
-        raise TypeError(f"index has {brief(part)}, but a slice takes integers or None") from None
-    except ValueError:
-        raise ValueError(f"index has {brief(part)}, but a step cannot be 0") from None
+@lru_cache(maxsize=4096)
+def interned(shape: Shape, strides: Shape, dtype: str, alignment: int) -> Tensor:
+    """One Tensor for all the views of a form, so that its checks and its key are made once."""
+    return within_limits(Tensor(shape, strides, dtype, alignment), "the view at that index")
 
 
 def index(tensor: Tensor, key: Any) -> tuple[Tensor, int]:
-    """The view that basic indexing gives, and its offset in bytes."""
-    parts = list(key) if isinstance(key, tuple) else [key]
-    ellipses = [place for place, part in enumerate(parts) if part is ...]
-    unnamed = tensor.rank - sum(part is not None and part is not ... for part in parts)
-    if unnamed < 0 or len(ellipses) > 1:
-        raise IndexError(f"too many indices or ellipses for a buffer of shape {tensor.shape}")
-    place = ellipses[0] if ellipses else len(parts)
-    parts[place : place + 1] = [slice(None)] * unnamed
+    """The view that basic indexing gives, and its offset in bytes.
 
-    axes = iter(zip(tensor.shape, tensor.strides))
-    shape, strides, offset = [], [], 0
+    A loop seldom takes the same slice twice, so this is written flat and not cached.
+    """
+    parts = key if isinstance(key, tuple) else (key,)
+    shape, strides = [*tensor.shape], [*tensor.strides]
+    axis = offset = 0
     for part in parts:
-        size, stride = (1, 0) if part is None else next(axes)
-        if part is None or isinstance(part, slice):
-            taken = _taken(size, part or slice(None))
-            shape.append(len(taken))
-            strides.append(stride * taken.step if len(taken) > 1 else stride)
-            offset += taken.start * stride if taken else 0
-            continue
-        position = integer("an index that is no slice, None or ellipsis", part)
-        if not -size <= position < size:
-            raise IndexError(f"index {position} is out of range for an axis of size {size}")
-        offset += position % size * stride
-    offset *= tensor.itemsize
-    view = replace(tensor, shape=tuple(shape), strides=tuple(strides))
-    return within_limits(view, "the view at that index"), offset
+        if part is None:
+            shape.insert(axis, 1)
+            strides.insert(axis, 0)
+            axis += 1
+        elif part is ...:
+            axis += _skipped_axes(tensor, parts)
+        elif axis == len(shape):
+            raise _too_many(tensor)
+        elif type(part) is slice:
+            try:
+                start, stop, step = part.indices(shape[axis])
+            except TypeError:
+                message = f"index has {brief(part)}, but a slice takes integers or None"
+                raise TypeError(message) from None
+            except ValueError:
+                raise ValueError(f"index has {brief(part)}, but a step cannot be 0") from None
+            length = -((start - stop) // step)
+            if length > 0:
+                shape[axis] = length
+                offset += start * strides[axis]
+                if length > 1:
+                    strides[axis] *= step
+            else:
+                shape[axis] = 0
+            axis += 1
+        else:
+            size = shape.pop(axis)
+            if type(part) is not int or not -size <= part < size:
+                part = _position(part, size)
+            offset += part % size * strides.pop(axis)
+    offset *= DTYPES[tensor.dtype].itemsize
+    alignment = gcd(tensor.alignment, offset)
+    return interned(tuple(shape), tuple(strides), tensor.dtype, alignment), offset
+
+
+def _skipped_axes(tensor: Tensor, parts: tuple[Any, ...]) -> int:
+    """How many axes an ellipsis stands for."""
+    skipped, ellipses = len(tensor.shape), 0
+    for part in parts:
+        if part is ...:
+            ellipses += 1
+        elif part is not None:
+            skipped -= 1
+    if skipped < 0 or ellipses > 1:
+        raise _too_many(tensor)
+    return skipped
+
+
+def _too_many(tensor: Tensor) -> IndexError:
+    return IndexError(f"too many indices or ellipses for a buffer of shape {tensor.shape}")
+
+
+def _position(part: object, size: int) -> int:
+    position = integer("an index that is no slice, None or ellipsis", part)
+    if not -size <= position < size:
+        raise IndexError(f"index {position} is out of range for an axis of size {size}")
+    return position

@@ -6,12 +6,10 @@ from functools import partial
 from typing import NoReturn, Self
 
 from pycudnn._ffi.owner import captures, hold_frees, release_backlog, release_queued
-from pycudnn.device.protocols import reader_for
-from pycudnn.device.view import View
-from pycudnn.runner.recording import Recording
+from pycudnn.device.base import CAPTURING
+from pycudnn.runner.producers import Producers
+from pycudnn.runner.recording import OwnRecording
 from pycudnn.runner.runner import Runner
-
-_MOVED = "the graph must be captured again: an array in it has been resized or freed"
 
 
 class _GuardedExit:
@@ -34,7 +32,8 @@ class Graph:
     """Records the calls of a `with dnn.capture() as graph:` block, and runs none of them.
 
     The graph owns its plans, workspace and arrays, and its scalars are fixed. Each launch
-    overwrites the recorded results, in order with the handle's other work.
+    overwrites the recorded results, in order with the handle's other work. Within a launch, calls
+    that do not depend on each other may run side by side.
     """
 
     def __init__(self, runner: Runner) -> None:
@@ -42,7 +41,7 @@ class Graph:
         self._replay: Callable[[], None] | None = None
         self._state = "has not been recorded: use it in a with statement"
         self._used = self._closed = self._recording = False
-        self._producers: list[Callable[[], int | None]] = []
+        self._producers: Producers | None = None
         self._held: object = None
 
     def __enter__(self) -> Self:
@@ -55,7 +54,7 @@ class Graph:
             self._used = self._recording = True
             # Until the block ends, other threads wait rather than have their calls recorded.
             runner.lock.acquire()
-            runner.recording = Recording(ours=True)
+            runner.recording = OwnRecording(runner)
             hold_frees(runner.recording)
             runner.queue.begin_capture()
             self._state = "was not recorded, because its capture failed"
@@ -70,11 +69,8 @@ class Graph:
         try:
             recording = self._runner.recording if self._recording else None
             if kind is None and recording and self._runner.usable and not self._closed:
-                self._producers = [
-                    self._producer_of(array, address)
-                    for (_, address), array in recording.borrowed.items()
-                ]
-                self._held = recording.held, recording.borrowed
+                self._producers = recording.producers or None
+                self._held = recording.held, recording.arena.blocks, self._producers
                 self._replay = self._runner.queue.end_capture(recording.launches)
             self._leave()
         except BaseException:
@@ -92,26 +88,6 @@ class Graph:
             runner.lock.release()
         self._recording = False
 
-    def _producer_of(self, array: object, recorded: int) -> Callable[[], int | None]:
-        """A function that asks a borrowed array, anew, for the stream of its producer."""
-        runner = self._runner
-        if isinstance(array, View):
-            return lambda: runner.adopt(array)[1]
-        read = reader_for(array)
-        assert read
-
-        def producer() -> int | None:
-            try:
-                address, form, stream, _ = read(array, runner.queue.stream)
-            except ValueError as error:
-                raise ValueError(f"{_MOVED} ({error})") from None
-            # An array that is exported as a copy has a new address each time, and is not writable.
-            if address != recorded and form.writable:
-                raise ValueError(_MOVED)
-            return stream
-
-        return producer
-
     def launch(self) -> None:
         """Queues the recorded calls on the handle's stream, and returns at once."""
         runner = self._runner
@@ -124,21 +100,26 @@ class Graph:
             )
             if self._replay and runner.usable and not busy:
                 return self._replay()
-            with runner.selected("launching a graph"):
+            state = runner.enter()  # `selected` would take as long as the launch.
+            try:
+                if state & CAPTURING:
+                    raise ValueError("launching a graph is not possible during a capture")
                 if self._replay is None:
                     raise ValueError(f"the graph {'is closed' if self._closed else self._state}")
-                named = {ask() for ask in self._producers} - {runner.queue.stream}
-                streams = [stream for stream in named if stream is not None]
+                streams = self._producers.streams(runner) if self._producers else []
                 runner.borrowed.poll()
                 runner.wait_for(streams)
                 self._replay()
                 runner.hand_back(streams, self._producers and self._held, 0)
+            finally:
+                if state:
+                    runner.queue.leave(state)
 
     def close(self) -> None:
         """Lets go of the graph and what it owns. Launches that are queued still run."""
         with self._runner.lock:
             self._closed = self._used
-            self._replay, self._held, self._producers = None, None, []
+            self._replay, self._held, self._producers = None, None, None
         release_backlog()
 
     def __reduce__(self) -> NoReturn:

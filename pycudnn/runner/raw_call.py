@@ -35,6 +35,7 @@ class RawCall(Call):
         self._queue, self._stream = queue, queue.stream
         if state & CAPTURING:
             self._recording = runner.recording or runner.recorded_by_others
+            self._recording.barrier()  # Nothing says which bytes the call will touch.
             self.session = NULL  # The graph must hold even the handle's own buffers.
         elif runner.borrowed.batch or runner.borrowed.pending:
             runner.borrowed.poll()
@@ -59,7 +60,7 @@ class RawCall(Call):
         else:
             recording.held[id(owner)] = owner
             if not is_ours or value._session is not runner:
-                recording.borrow(value, address)
+                recording.producers.add(value, address)
         if producer is not None and producer != queue.stream and producer not in self._streams:
             self._wait_for(producer)
         return address

@@ -10,6 +10,7 @@ from support import assert_equal, normal
 
 from pycudnn import Cudnn, OutOfMemoryError, Usage
 from pycudnn._ffi.owner import Owned, release_queued
+from pycudnn.device import pool
 from pycudnn.runner.cache import MAX_PLANS
 
 
@@ -171,3 +172,14 @@ def test_what_a_native_object_needs_outlives_it_even_in_a_cycle():
     gc.collect()
     release_queued()
     assert released == [1, 2]
+
+
+@pytest.mark.parametrize(("size", "blocks"), [(512, pool.MAX_EXPORTED_BLOCKS), (2**26, 4)])
+def test_exported_blocks_share_one_wait_where_that_stops_the_host(dnn, size, blocks, monkeypatch):
+    queue, waits = dnn._runner.queue, []
+    monkeypatch.setattr(queue, "waits_on_host", lambda: True)
+    monkeypatch.setattr(queue, "wait_for_all_streams", lambda: waits.append(len(addresses)))
+    addresses = []
+    for _ in range(3 * blocks):
+        addresses.append(dnn.empty(size, "uint8").ptr)
+    assert (waits, len(set(addresses))) == ([blocks, 2 * blocks], blocks)

@@ -128,13 +128,15 @@ def test_a_graph_keeps_the_memory_of_a_tensor_that_is_given_other_data(gpu):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("nbytes", [0, 2**20])
-def test_a_graph_does_not_launch_on_a_tensor_whose_storage_has_moved(gpu, nbytes):
+@pytest.mark.parametrize("moved", [0, 2])
+def test_a_graph_does_not_launch_on_a_tensor_whose_storage_has_moved(gpu, nbytes, moved):
     import torch
 
-    x, y = torch.ones(8, device="cuda"), gpu.zeros(8, "float32")
+    tensors, y = [torch.ones(8, device="cuda") for _ in range(3)], gpu.zeros(8, "float32")
     with gpu.capture() as graph:
-        gpu.copy(x, out=y)
-    x.untyped_storage().resize_(nbytes)
+        for x in tensors:
+            gpu.copy(x, out=y)
+    tensors[moved].untyped_storage().resize_(nbytes)
     with pytest.raises(ValueError, match="captured again"):
         graph.launch()
     assert_equal(y, 0)

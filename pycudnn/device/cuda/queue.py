@@ -73,8 +73,11 @@ class GpuQueue(Queue):
         self._launch_on(stream)
         super().use_stream(stream)
 
+    def waits_on_host(self) -> bool:
+        return "cuCtxRecordEvent" in loader.driver().absent  # It came with driver 555.
+
     def wait_for_all_streams(self) -> None:
-        if "cuCtxRecordEvent" in loader.driver().absent:  # It came with CUDA 12.5.
+        if self.waits_on_host():
             self.gpu.call(lib.cuCtxSynchronize)
             return
         self.gpu.call(lib.cuCtxRecordEvent, self.gpu.context, self._event.value)
@@ -99,6 +102,17 @@ class GpuQueue(Queue):
         stream = self._capture_stream.value
         self._launch_on(stream)
         self.gpu.call(lib.cuStreamBeginCapture_v2, stream, lib.CU_STREAM_CAPTURE_MODE_RELAXED)
+
+    def capture_dependencies(self) -> set[int]:
+        status, nodes, count = ffi.new("int *"), ffi.new("uintptr_t **"), ffi.new("size_t *")
+        wanted = status, ffi.NULL, ffi.NULL, nodes, count
+        self.gpu.call(lib.cuStreamGetCaptureInfo_v2, self.native.stream, *wanted)
+        active = status[0] == lib.CU_STREAM_CAPTURE_STATUS_ACTIVE
+        return set(nodes[0][0 : count[0]]) if active and count[0] else set()
+
+    def set_capture_dependencies(self, nodes: set[int]) -> None:
+        listed = sorted(nodes) or ffi.NULL, len(nodes), lib.CU_STREAM_SET_CAPTURE_DEPENDENCIES
+        self.gpu.call(lib.cuStreamUpdateCaptureDependencies, self.native.stream, *listed)
 
     def abort_capture(self) -> None:
         if self._capture_stream and self.gpu.is_capturing(self._capture_stream.value):
