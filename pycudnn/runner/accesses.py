@@ -31,8 +31,8 @@ class Access:
         self.view = address, tensor.key
 
     @staticmethod
-    def of_range(low: int, high: int, writes: bool = True) -> "Access":
-        return Access(low, Tensor((high - low,), (1,), "uint8"), writes)
+    def of_bytes(address: int, nbytes: int, writes: bool = True) -> "Access":
+        return Access(address, Tensor((nbytes,), (1,), "uint8"), writes)
 
     @cached_property
     def _array(self) -> NDArray[Any]:
@@ -85,7 +85,7 @@ class History:
         kept.append((new, clock))
         if len(kept) > MAX_VIEWS:
             kept = [
-                (Access.of_range(low, high, writes), joined(*clocks))
+                (Access.of_bytes(low, high - low, writes), joined(*clocks))
                 for writes in (False, True)
                 if (clocks := [each for old, each in kept if old.writes == writes])
             ]

@@ -194,7 +194,7 @@ class Arena:
         if not segment.free:
             del self._open[bisect_left(self._open, segment)]
         # The earlier users count even if the call that it is for is never recorded.
-        self._history.add(Access.of_range(low, low + size), users)
+        self._history.add(Access.of_bytes(low, size), users)
         piece = Piece(self, segment.block, low, size)
         piece.segment = segment
         return piece

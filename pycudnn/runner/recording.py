@@ -144,9 +144,7 @@ class OwnRecording(Recording):
         for access in accesses.values():
             self._history.add(access, clock)
         if scratch:
-            self._history.add(
-                Access.of_range(scratch.address, scratch.address + scratch.size), clock
-            )
+            self._history.add(Access.of_bytes(scratch.address, scratch.size), clock)
         if call.op.runs_alone:
             self.barrier()
 
