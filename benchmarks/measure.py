@@ -67,10 +67,12 @@ def host_times(*works: Work, calls: int = 300, rounds: int = 15) -> list[float]:
 
 
 def our_graph(dnn: pycudnn.Cudnn, work: Work, calls: int = CALLS_PER_GRAPH) -> Work:
+    """The repeats run in turn, as PyTorch's do, and not side by side."""
     work()
     with dnn.capture() as graph:
         for _ in range(calls):
             work()
+            pycudnn.raw.cudnnGetStream(dnn)  # A raw call is a barrier, and this one does no work.
     return graph.launch
 
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 from numpy.typing import NDArray
 
@@ -23,7 +23,7 @@ from pycudnn.problems.messages import warn
 from pycudnn.problems.options import Ints, flag, integer, is_sequence, shape_option
 from pycudnn.problems.tensor import Layout, Shape, Tensor
 from pycudnn.runner.geometry import derived, new_form
-from pycudnn.runner.runner import Runner
+from pycudnn.runner.runner import Runner, tracing
 
 
 class DeviceBuffer(View):
@@ -121,8 +121,12 @@ class DeviceBuffer(View):
         return self._address
 
     def _runner(self) -> Runner:
-        """The runner that has the latest work on this memory, or else the device's fallback."""
+        """The runner that has the latest work on this memory, or else the device's fallback.
+
+        Within a fused function it is that function's, so that no copy runs just once, at tracing.
+        """
         last: Runner | None = self._open_memory().session
+        last = tracing.get(threading.get_ident(), last) if tracing else last
         return last if last and (last.usable or last.forked) else _fallback_runner(self._device)
 
     def to_host(self, out: Array = None) -> NDArray[Any]:
@@ -312,6 +316,8 @@ def empty(runner: Runner, shape: Ints, dtype: Any, layout: Layout | None) -> Dev
     pool, device = runner.pool, runner.queue.device
     tensor, size = new_form(shape, dtype, layout, device.total_memory)
     with runner.lock:
+        if runner.tracer:
+            return cast(DeviceBuffer, runner.tracer.empty(tensor))
         # A block that the pool has ready needs nothing of the driver.
         if runner.usable and not runner.recording and pool.has_free(size):
             block = Block(pool, size, runner)

@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NoReturn, Self, cast, get_args
+from typing import Any, Literal, NoReturn, Self, get_args
 
 from numpy.typing import NDArray
 
 from pycudnn._ffi.owner import release_queued
-from pycudnn.buffer import DeviceBuffer
+from pycudnn.buffer import DeviceBuffer, empty
 from pycudnn.descriptor_form import DescriptorForm
 from pycudnn.device import DeviceName, open_device
 from pycudnn.device.cpu import CPU
 from pycudnn.device.cuda.queue import GpuQueue
 from pycudnn.device.host import array_at
-from pycudnn.device.pool import size_class
 from pycudnn.device.streams import StreamLike
 from pycudnn.engines import Settings
 from pycudnn.fusion import FusedFunction
@@ -180,16 +179,7 @@ class Cudnn(
 
     def empty(self, shape: Ints, dtype: Any, *, layout: Layout | None = None) -> DeviceBuffer:
         """A buffer whose values are not set."""
-        runner, buffer = self._runner, object.__new__(DeviceBuffer)
-        tensor = within_limits(new_tensor(shape, dtype, layout), "empty: the buffer")
-        within_memory(tensor, "empty: the buffer", runner.queue.device.total_memory)
-        with runner.lock:
-            if runner.tracer:
-                return cast(DeviceBuffer, runner.tracer.empty(tensor))
-            with runner.selected():
-                block = runner.block(size_class(tensor.nbytes))
-        buffer._fill(block.address, tensor, block, runner.queue.device, runner)
-        return buffer
+        return empty(self._runner, shape, dtype, layout)
 
     def zeros(self, shape: Ints, dtype: Any, *, layout: Layout | None = None) -> DeviceBuffer:
         """A buffer of zeros."""

@@ -18,6 +18,7 @@ def produce(
     extents: bytes,
     owner: object,
     versioned: bool,
+    flags: int,
     /,
 ) -> object: ...
 def address_of(array: object, /) -> int: ...

@@ -240,16 +240,16 @@ static void delete_export(exported_tensor *made)
 static void delete_export_legacy(dl_legacy *managed) { delete_export((exported_tensor *)managed); }
 static void delete_export_versioned(dl_versioned *managed) { delete_export((exported_tensor *)managed); }
 
-/* produce(address, device type, device, type code, bits, extents, owner, versioned): a capsule.
-   `extents` is the shape and then the strides, as int64. */
+/* produce(address, device type, device, type code, bits, extents, owner, versioned, flags): a
+   capsule. `extents` is the shape and then the strides, as int64. */
 static PyObject *produce(PyObject *self, PyObject *arguments)
 {
-    unsigned long long address;
+    unsigned long long address, flags;
     dl_tensor t = {.lanes = 1};
     PyObject *extents, *owner;
     int versioned;
-    if (!PyArg_ParseTuple(arguments, "KiibbSOp", &address, &t.device_type, &t.device_id, &t.code,
-                          &t.bits, &extents, &owner, &versioned))
+    if (!PyArg_ParseTuple(arguments, "KiibbSOpK", &address, &t.device_type, &t.device_id, &t.code,
+                          &t.bits, &extents, &owner, &versioned, &flags))
         return NULL;
     Py_ssize_t bytes = PyBytes_Size(extents);
     exported_tensor *made = malloc(sizeof *made + bytes);
@@ -261,7 +261,7 @@ static PyObject *produce(PyObject *self, PyObject *arguments)
     t.shape = made->extents;
     t.strides = made->extents + t.rank;
     if (versioned)
-        made->managed.versioned = (dl_versioned){1, 0, made, delete_export_versioned, 0, t};
+        made->managed.versioned = (dl_versioned){1, 0, made, delete_export_versioned, flags, t};
     else
         made->managed.legacy = (dl_legacy){t, made, delete_export_legacy};
     made->owner = Py_NewRef(owner);

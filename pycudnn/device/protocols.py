@@ -255,8 +255,14 @@ def lasting_view(array: Any) -> object:
 
 
 def export_capsule(
-    address: int, tensor: Tensor, device: tuple[int, int], owner: object, versioned: bool
+    address: int,
+    tensor: Tensor,
+    device: tuple[int, int],
+    owner: object,
+    versioned: bool,
+    copied: bool,
 ) -> object:
     extents = int_array("q", tensor.shape + tensor.strides).tobytes()
     address = address if tensor.size else 0
-    return native.produce(address, *device, *_CODES[tensor.dtype], extents, owner, versioned)
+    flags = _COPIED if copied else 0
+    return native.produce(address, *device, *_CODES[tensor.dtype], extents, owner, versioned, flags)

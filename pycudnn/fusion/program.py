@@ -194,6 +194,7 @@ def program_of(name: str, trace: Trace, arguments: int, returned: object) -> Pro
         scalars=tuple(map(float_name, range(trace.tape.size))),
         data=slots[order[0]] if order else 0,
         takes_complex=True,
+        runs_alone=any(node.op.runs_alone for node in nodes),
         traced=True,
         apart=together if trace.overlapping else None,
     )

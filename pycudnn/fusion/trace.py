@@ -25,7 +25,7 @@ from pycudnn.runner.composition import Value, choose_step, scaling_class
 from pycudnn.runner.operands import LITERALS, Described
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.prepare import checked, refuse_overlap, written_pairs
-from pycudnn.runner.runner import Runner
+from pycudnn.runner.runner import Runner, tracing
 from pycudnn.runner.session import Session
 
 
@@ -76,10 +76,13 @@ class Trace:
         runner = self._runner
         with runner.selected():
             enter, runner.enter, runner.tracer = runner.enter, refuse, self
+            outer, tracing[self.thread] = tracing.get(self.thread), runner
             try:
                 yield
             finally:
                 runner.enter, runner.tracer = enter, None
+                del tracing[self.thread]
+                tracing.update({self.thread: outer} if outer else {})
                 for storage in self.storages.values():
                     storage.methods = None
 

@@ -1,6 +1,6 @@
 """arguments -> operands -> key -> cached plan -> launch"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from marshal import dumps
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
@@ -22,10 +22,13 @@ from pycudnn.runner.cache import PlanCache, exact_key, plain
 from pycudnn.runner.operands import Described
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.prepare import Call, PlanInfo, prepare, refuse_overlap
-from pycudnn.runner.recording import Recording
+from pycudnn.runner.recording import ForeignRecording, OwnRecording
 from pycudnn.runner.session import Session, capturing
 
 _new = object.__new__
+
+tracing: dict[int, "Runner"] = {}
+"""By thread, the runner on which it is tracing a fused function."""
 
 
 class Tracer(Protocol):
@@ -58,8 +61,8 @@ class Runner(Session):
         self.programs = WeakValueDictionary[int, PlanCache[Any]]()  # Each fused function's.
         self.last_plan: PlanInfo | None = None
         self.last_call: Call | None = None
-        self.recording: Recording | None = None  # The capture that this handle has begun.
-        self.recorded_by_others = Recording(ours=False)
+        self.recording: OwnRecording | None = None  # The capture that this handle has begun.
+        self.recorded_by_others = ForeignRecording()
         self.tracer: Tracer | None = None
 
     def latest_route(self) -> Route:
@@ -77,7 +80,7 @@ class Runner(Session):
 
     def close(self) -> None:
         super().close()
-        self.recorded_by_others = Recording(ours=False)
+        self.recorded_by_others = ForeignRecording()
         release_queued()
 
     def run(
@@ -202,7 +205,8 @@ class Runner(Session):
                     recording.check(bound, call)
                     if call.chosen.uncompiled:
                         call.use(choosing.first(op, call.problem, self.target, call.barred))
-                    results = self._allocate(call, operands, pointers, scalars[1])
+                    place = recording.begin_call(bound, call)
+                    results = self._allocate(call, operands, pointers, scalars[1], place)
                     recording.add(bound, call, results, scalars)
             else:
                 results = self._allocate(call, operands, pointers, scalars[1])
@@ -241,7 +245,12 @@ class Runner(Session):
         return call
 
     def _allocate(
-        self, call: Call, operands: Sequence[Any], pointers: list[int], beta: float
+        self,
+        call: Call,
+        operands: Sequence[Any],
+        pointers: list[int],
+        beta: float,
+        place: Callable[[int], Block] | None = None,
     ) -> list[Any]:
         """The operands, with each new device result in its place."""
         if beta and (call.allocations or call.host_results):
@@ -249,7 +258,7 @@ class Runner(Session):
         results = list(operands)
         for slot, tensor, size in call.allocations:
             try:
-                block = Block(self.pool, size, self)
+                block = place(size) if place else Block(self.pool, size, self)
             except OutOfMemoryError:
                 block = self.block(size)
             results[slot] = buffer = _new(self.buffer_type)

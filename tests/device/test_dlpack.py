@@ -155,7 +155,37 @@ def test_an_unused_capsule_frees_its_memory_even_while_an_exception_flies(dnn):
     assert dnn.usage().pooled_bytes == 1024
 
 
-def test_export_never_copies(ramp):
-    for request in ({"copy": True}, {"dl_device": (10, 0)}):
-        with pytest.raises(BufferError, match="only as it is"):
-            ramp.__dlpack__(**request)
+def test_an_export_that_cannot_be_made_is_refused(dnn, ramp):
+    with pytest.raises(BufferError, match=r"dl_device is \(10, 0\)"):
+        ramp.__dlpack__(dl_device=(10, 0))
+    if dnn.device != "cpu":
+        with pytest.raises(BufferError, match="copy is False"):
+            ramp.__dlpack__(dl_device=(1, 0), copy=False)
+
+
+@pytest.mark.parametrize("index", [np.s_[:], np.s_[::-2], np.s_[3], np.s_[:0]], ids=str)
+def test_numpy_gets_a_copy_on_the_host_if_it_asks(dnn, index):
+    values = np.arange(24, dtype=np.int16).reshape(2, 3, 4)
+    buffer = dnn.to_device(values)
+    array = np.from_dlpack(buffer.T[index], device="cpu", copy=True)
+    buffer.copy_from(0 * values)
+    dnn.close()
+    assert array.dtype == values.dtype
+    assert_equal(array, values.T[index])
+
+
+def test_the_host_gets_a_copy_only_where_it_needs_one(dnn, ramp):
+    array = np.from_dlpack(ramp, device="cpu")
+    ramp.copy_from(np.zeros(8, np.float32))
+    assert_equal(array, np.zeros(8) if dnn.device == "cpu" else np.arange(8))
+
+
+@pytest.mark.parametrize("dl_device", [None, (1, 0)])
+def test_a_copy_says_that_it_is_one_and_keeps_its_dtype(dnn, dl_device):
+    buffer = dnn.to_device(np.arange(8), dtype="bfloat16")
+    capsule = buffer[::-1].__dlpack__(max_version=(1, 0), dl_device=dl_device, copy=True)
+    dnn.pointwise("add", buffer, 1, out=buffer)
+    tensor, place = ffi.cast("Managed **", id(capsule))[2], dl_device or buffer.__dlpack_device__()
+    assert (tensor.flags, tensor.code, tensor.device_type) == (2, 4, place[0])
+    offer = types.SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: place)
+    assert_equal(dnn.to_device(offer), np.arange(8)[::-1])

@@ -1,10 +1,14 @@
 """Ordering. One side is held up for 100 ms, so a missing wait shows as the old values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import assert_equal
 
 from pycudnn import Cudnn, Event, Stream
+from pycudnn._ffi import loader
+from pycudnn.device import pool
 
 SIZE = 4096
 
@@ -185,6 +189,22 @@ class TestOrdering:
         others = [ours.copy(zeros) for _ in range(4)]
         assert_equal(peer.read(seen), 7)
         assert_equal(others[0], 0)
+
+    def test_a_driver_before_555_reuses_other_blocks_first(self, ours, peer, monkeypatch):
+        older = replace(loader.driver(), absent=frozenset({"cuCtxRecordEvent"}))
+        monkeypatch.setattr(loader, "driver", lambda: older)
+        monkeypatch.setattr(pool, "MAX_EXPORTED_BLOCKS", 2)
+        ours.clear()
+        zeros, buffer = full(ours, 0), full(ours, 7)
+        address, taken = buffer.ptr, peer.take(buffer)
+        stall(peer.number)
+        seen = taken + 0
+        del buffer, taken
+        assert ours.copy(zeros).ptr != address
+        assert not Event().record(peer.number).query()
+        others = [ours.copy(zeros) for _ in range(2)]
+        assert address in [other.ptr for other in others]
+        assert_equal(peer.read(seen), 7)
 
     def test_their_stream_can_be_the_handles(self, peer):
         with Cudnn(stream=peer.stream) as dnn:

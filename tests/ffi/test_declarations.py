@@ -86,10 +86,10 @@ def compare(ours, name, folder):
     assert theirs.returncode == 0, theirs.stderr
     # cuda.h renames this one to a version that older drivers lack. Its parameters are the same.
     text = theirs.stdout.replace("cuEventElapsedTime_v2", "cuEventElapsedTime")
-    if (
-        "cuStreamGetCaptureInfo_v2" not in text
-    ):  # CUDA 13's drivers keep it, and its header does not.
-        ours = re.sub(r"int cuStreamGetCaptureInfo_v2[^;]*;", "", ours)
+    # CUDA 13's drivers keep these two, and its header does not.
+    for kept in ("cuStreamGetCaptureInfo_v2", "cuStreamUpdateCaptureDependencies"):
+        if not re.search(rf"\b{kept}\b", text):
+            ours = re.sub(rf"int {kept}[^;]*;", "", ours)
     return compile_c(include + assertions(ours, text), folder, *flags, "-fsyntax-only")
 
 

@@ -385,6 +385,15 @@ def test_copy_from_is_traced_too(dnn):
         assert_equal(y, x + 1)
 
 
+def test_copy_from_is_traced_for_a_buffer_with_no_handle(dnn):
+    owner, source = dnn.zeros(X.shape, "float32"), dnn.to_device(X)
+    target = DeviceBuffer.from_pointer(owner.ptr, X.shape, "float32", owner=owner)
+    fused = dnn.fuse(lambda x: x + target.copy_from(source))
+    assert_equal(fused(Y), Y + X)
+    source.copy_from(Y)
+    assert_equal(fused(Y), Y + Y)
+
+
 def test_it_keeps_no_argument_alive(dnn):
     fused, x = dnn.fuse(lambda x: x + 1), dnn.to_device(X)
     fused(x)
