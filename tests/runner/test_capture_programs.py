@@ -1,4 +1,6 @@
-"""Random programs give the same results captured and call by call."""
+"""Random programs give the same results fused, captured and call by call."""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -29,6 +31,22 @@ def test_two_replays_equal_two_runs(dnn, seed):
     for expected in call_by_call(dnn, program, arrays):
         graph.launch()
         assert_same((*results, *buffers), expected, 1e-4)  # A capture may choose other plans.
+
+
+@pytest.mark.parametrize("captured", [False, True])
+@pytest.mark.parametrize("seed", range(16))
+def test_two_fused_runs_equal_two_runs(dnn, seed, captured):
+    program, arrays = draw(seed)
+    fused, buffers = dnn.fuse(partial(program, dnn)), [dnn.to_device(array) for array in arrays]
+    if captured:
+        with dnn.capture() as graph:
+            results = fused(*buffers)
+    for expected in call_by_call(dnn, program, arrays):
+        if captured:
+            graph.launch()
+        else:
+            results = fused(*buffers)
+        assert_same((*results, *buffers), expected, 1e-4)
 
 
 @pytest.mark.parametrize("limits", ["usual", "tight"])
