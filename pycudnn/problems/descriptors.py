@@ -36,7 +36,7 @@ class ArrayDescriptor(Pickled):
 
     @property
     def dtype(self) -> Any:
-        """A NumPy dtype. Without ml_dtypes, bfloat16 is the string "bfloat16"."""
+        """A NumPy dtype. Without ml_dtypes, bfloat16 and the 8-bit floats are their names."""
         return public_dtype(self._tensor.dtype)
 
     @property

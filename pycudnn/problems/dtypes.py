@@ -1,4 +1,4 @@
-"""Element types. Inside pycudnn a dtype is its name, so bfloat16 needs no NumPy support."""
+"""Element types. Inside pycudnn a dtype is its name, so none needs NumPy's support."""
 
 from collections.abc import Hashable
 from functools import cache, lru_cache
@@ -12,10 +12,10 @@ from pycudnn.problems.messages import brief
 class DType(NamedTuple):
     """
     Attributes:
-        kind: "float", "complex", "int", "uint" or "bool".
+        kind: "float", "float8", "complex", "int", "uint" or "bool".
         accumulator: the dtype in which arithmetic on it is done.
         cuda: its type in CUDA C++. Kernels include no header, so a half type is a bare struct.
-            They see a complex array as its real parts.
+            They see a complex array as its real parts, and get the 8-bit floats from float8.cu.
         dlpack: its type code there.
         cudnn, cublas: the ends of its CUDNN_DATA_ and CUDA_R_ constants, where it has them.
     """
@@ -35,11 +35,13 @@ DTYPES = {
     "bfloat16": DType(2, "float", "float32", _HALF, 4, "BFLOAT16", "16BF"),
     "float32": DType(4, "float", "float32", "float", 2, "FLOAT", "32F"),
     "float64": DType(8, "float", "float64", "double", 2, "DOUBLE", "64F"),
+    "float8_e4m3fn": DType(1, "float8", "float32", "", 10, "FP8_E4M3", "8F_E4M3"),
+    "float8_e5m2": DType(1, "float8", "float32", "", 12, "FP8_E5M2", "8F_E5M2"),
     "complex64": DType(8, "complex", "complex64", "", 5),
     "complex128": DType(16, "complex", "complex128", "", 5),
-    "int8": DType(1, "int", "int8", "signed char", 0, "INT8"),
+    "int8": DType(1, "int", "int8", "signed char", 0, "INT8", "8I"),
     "int16": DType(2, "int", "int16", "short", 0),
-    "int32": DType(4, "int", "int32", "int", 0, "INT32"),
+    "int32": DType(4, "int", "int32", "int", 0, "INT32", "32I"),
     "int64": DType(8, "int", "int64", "long long", 0, "INT64"),
     "uint8": DType(1, "uint", "uint8", "unsigned char", 1, "UINT8"),
     "uint16": DType(2, "uint", "uint16", "unsigned short", 1),
@@ -49,6 +51,11 @@ DTYPES = {
 }
 FLOATS = tuple(name for name, dtype in DTYPES.items() if dtype.kind == "float")
 HALVES = tuple(name for name in FLOATS if DTYPES[name].itemsize == 2)
+FLOAT8S = tuple(name for name, dtype in DTYPES.items() if dtype.kind == "float8")
+QUANTIZED = {"int8": 127.0, "float8_e4m3fn": 448.0, "float8_e5m2": 57344.0}
+"""The 8-bit types that tensor cores multiply, each with its largest finite value."""
+ML_DTYPES = ("bfloat16", *FLOAT8S)
+"""Those that NumPy holds only through ml_dtypes, and that only DLPack can describe."""
 INTEGERS = tuple(name for name, dtype in DTYPES.items() if dtype.kind in ("int", "uint"))
 SHORT_INTEGERS = tuple(name for name in INTEGERS if DTYPES[name].itemsize <= 2)
 """Those that float32 holds exactly."""
@@ -91,21 +98,21 @@ def dtype_option(dtype: Any) -> str | None:
 
 @cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name != "bfloat16":
+    if name not in ML_DTYPES:
         return np.dtype(name)
     try:
         import ml_dtypes
     except ImportError:
         raise TypeError(
-            "NumPy holds bfloat16 only through ml_dtypes. Run pip install ml_dtypes, "
+            f"NumPy holds {name} only through ml_dtypes. Run pip install ml_dtypes, "
             "or cast on the device with dnn.copy(x, dtype='float32')"
         ) from None
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     return dtype
 
 
 def public_dtype(name: str) -> Any:
-    """What `.dtype` shows: the NumPy dtype, or "bfloat16" where ml_dtypes is not installed."""
+    """What `.dtype` shows: the NumPy dtype, or its name where that needs an absent ml_dtypes."""
     try:
         return numpy_dtype(name)
     except TypeError:
@@ -114,3 +121,8 @@ def public_dtype(name: str) -> Any:
 
 def accumulator(name: str) -> str:
     return DTYPES[name].accumulator
+
+
+def product_accumulator(name: str) -> str:
+    """The dtype in which a matmul or a convolution sums its products."""
+    return "int32" if name == "int8" else DTYPES[name].accumulator

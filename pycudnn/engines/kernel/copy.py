@@ -38,6 +38,13 @@ def plan(problem: Problem[Copy], target: Target) -> Plan:
     name, result = (
         ("copy", "x") if inputs else ("fill", f"value_t({'NAN' if isnan(fill) else fill})")
     )
+    if problem.scales:
+        scales = named(problem, *problem.scales)
+        factor = " * ".join(["value_t(call.factor)", *(each.name for each in scales)])
+        result = f"value_t({result}) * ({factor})"
+        return elementwise_plan(
+            problem, target, "scale", inputs + scales, result, scalars=["factor"]
+        )
     return elementwise_plan(
         problem, target, name, inputs, result, value="float32" if single else "float64"
     )

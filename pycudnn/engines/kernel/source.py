@@ -213,6 +213,8 @@ def kernel_plan(
         **defines,
     }
     lines = [*_TYPEDEFS, *(f"#define {macro} {text}" for macro, text in macros.items())]
+    if any("float8_" in line for line in lines):
+        lines.append(_template(FRAME / "float8.cu"))
     lines += map(_template, (FRAME / "common.cu", FRAME / "math.cu", *templates))
     lines.append(f'static_assert(sizeof(Geometry) == {8 * len(geometry)}, "Python gives others");')
     queue = target.gpu_queue.native

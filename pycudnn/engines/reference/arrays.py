@@ -13,7 +13,7 @@ from pycudnn.device.host import array_at
 from pycudnn.engines import Engine, Plan, Target
 from pycudnn.engines.plan import Binding
 from pycudnn.engines.reference.formulas import ACTIVATIONS
-from pycudnn.problems.dtypes import COMPLEX, FLOATS, numpy_dtype
+from pycudnn.problems.dtypes import COMPLEX, FLOAT8S, FLOATS, numpy_dtype
 from pycudnn.problems.numbers import halves
 from pycudnn.problems.problem import Problem
 
@@ -24,7 +24,14 @@ def _wide(value: Any) -> Any:
     dtype = value.dtype.name if isinstance(value, np.ndarray) else None
     if dtype in COMPLEX:
         return value.astype(np.complex128)
-    return value.astype(np.float64) if dtype in FLOATS else value
+    return value.astype(np.float64) if dtype in (*FLOATS, *FLOAT8S) else value
+
+
+def summable(factor: Array, result: str) -> Array:
+    """A factor of a product with this dtype. NumPy would sum products of int8 in int8."""
+    if factor.dtype != np.int8:
+        return factor
+    return factor.astype(np.int64 if result == "int32" else np.float64)
 
 
 def engine(compute: Callable[..., Any]) -> Engine:
@@ -69,6 +76,10 @@ def engine(compute: Callable[..., Any]) -> Engine:
 
 def _finished(problem: Problem[Any], given: dict[str, Any], old: Array, value: Any) -> Any:
     """A result with the problem's scaling and epilogue."""
+    if problem.scales:
+        value = given["factor"] * value
+    for name, scale in problem.scales.items():
+        value = value * _wide(given[name]) if scale else value
     if problem.scaling == "general":
         value = given["alpha"] * value
     for name, addend in problem.addends.items():

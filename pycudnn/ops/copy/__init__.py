@@ -24,6 +24,7 @@ COPY = Operation(
     {**COPY_ENGINES, "classic": classic.plan},
     aliases=frozenset({"x"}),
     takes_complex=True,
+    takes_float8=True,
     floating=False,
 )
 TO_DEVICE = replace(COPY, name="to_device", inputs=("array",), transfer_to="device")
@@ -48,7 +49,8 @@ class CopyOperations(Operations):
         """Gives `alpha * x + beta * out` as a dense array, cast to `dtype` and in `layout`.
 
         By default the result keeps the dtype of x and the order of its axes in memory. A real x
-        may be cast to a complex dtype, but not the reverse.
+        may be cast to a complex dtype, but not the reverse. A cast to an 8-bit float overflows as
+        in ml_dtypes, where `quantize` saturates.
         One step of gradient descent is `dnn.copy(dw, out=w, alpha=-rate, beta=1)`.
 
         >>> w = np.array([1.0, 2.0])
