@@ -75,6 +75,14 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
+def tf32_option(value: object) -> bool | str:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, str) and value == "x3":
+        return "x3"
+    raise TypeError(f"tf32 must be True or False, or 'x3', not {brief(value)}")
+
+
 def choice(name: str, value: object, choices: Collection[T]) -> T:
     if isinstance(value, str):
         for candidate in choices:

@@ -24,13 +24,15 @@ def _group(operands: Operands) -> str:
 
 def fingerprint(op: Operation, problem: Problem[Any], settings: Settings) -> str:
     addends = {n: t for n, t in problem.addends.items() if t or n not in op.later_addends}
+    scales = f", scales={_group(problem.scales)}" if problem.scales else ""
+    tf32 = "x3" if settings.tf32x3 else settings.tf32
     text = (
         f"({op.name!r}, Problem(inputs={_group(problem.inputs)}, "
         f"outputs={_group(problem.outputs)}, params={op.spell(problem.params)}, "
         f"addends={_group(addends)}, updated={_group(problem.updated)}, "
         f"scaling={problem.scaling!r}, activation={problem.activation}, "
-        f"result_shapes={problem.result_shapes}, empty_value={problem.empty_value}), "
-        f"Settings(tf32={settings.tf32!r}, deterministic={settings.deterministic}, autotune=False, "
+        f"result_shapes={problem.result_shapes}, empty_value={problem.empty_value}{scales}), "
+        f"Settings(tf32={tf32!r}, deterministic={settings.deterministic}, autotune=False, "
         f"workspace_limit={settings.workspace_limit}, engine={settings.engine!r}))"
     )
     return sha256(text.encode()).hexdigest()

@@ -16,6 +16,7 @@ from pycudnn.engines import Answer, Engine, Plan, Refusal, Target
 from pycudnn.engines.answers import changing_plans
 from pycudnn.engines.reference.formulas import ACTIVATIONS
 from pycudnn.errors import OutOfMemoryError
+from pycudnn.problems.dtypes import INTEGERS
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape
 from pycudnn.runner.trial_operands import TrialOperands
@@ -50,6 +51,12 @@ def on_trial(engine: Engine, probe_for: Callable[[Problem[Any], Plan], Probe | N
         def tried(found: Plan) -> Answer:
             if found.needs_repair or target.profile or not (probe := probe_for(problem, found)):
                 return found
+            if problem[probe.operand].dtype in INTEGERS:
+                # Only an addend or a scale can then bring such a value in.
+                floats = [n for n in (*problem.addends, *problem.scales) if n in problem.tensors]
+                if not (floats and problem.activation):
+                    return found
+                probe = Probe(floats[0], per_kernel=probe.per_kernel)
             out, mode = problem.output, problem.activation and problem.activation[0]
             dtypes = tuple((name, tensor.dtype) for name, tensor in problem.tensors.items())
             kernel = target.gpu_queue.gpu.architecture, found.kernel or found.algorithm
@@ -72,8 +79,10 @@ def on_trial(engine: Engine, probe_for: Callable[[Problem[Any], Plan], Probe | N
     return plan
 
 
-def _survivors(problem: Problem[Any]) -> list[float]:
-    """The values that are not finite, and that the problem's activation leaves so."""
+def _survivors(problem: Problem[Any], operand: str) -> list[float]:
+    """The operand's values that are not finite, and that the problem's activation leaves so."""
+    if problem[operand].dtype == "float8_e4m3fn":
+        return [nan]
     if not problem.activation:
         return [nan, -inf, inf]
     mode, coef = problem.activation
@@ -98,7 +107,7 @@ def _lost_value(plan: Plan, problem: Problem[Any], probe: Probe, target: Target)
         lost = next(
             (
                 value
-                for value in _survivors(problem)
+                for value in _survivors(problem, probe.operand)
                 if isfinite(got := result(value, stream)) or (isnan(value) and not isnan(got))
             ),
             None,

@@ -1,4 +1,4 @@
-"""A problem's addends and activation, as pointwise operations that cuDNN fuses onto its product."""
+"""A problem's scales, addends and activation, as pointwise operations after its product."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 from pycudnn.engines import Answer, Choice, Choices, Rewrite
 from pycudnn.engines.graph.operation_graph import OperationGraph
-from pycudnn.problems.dtypes import HALVES
+from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
 
@@ -30,7 +30,7 @@ def fuses(problem: Problem[Any]) -> bool:
     mode, coef = problem.activation or ("relu", 0.0)
     # cuDNN 9.19's leaky ReLU is max(x, slope * x), which a slope above 1 turns around.
     known = mode in _ACTIVATIONS and not (mode == "leaky_relu" and coef > 1)
-    narrow = problem.output.dtype != "float64"
+    narrow = problem.output.dtype in (*HALVES, "float32")
     return problem.has_epilogue and problem.scaling == "none" and known and narrow
 
 
@@ -52,16 +52,31 @@ def with_epilogue(
     addends: Mapping[str, Tensor],
     output: Tensor,
 ) -> OperationGraph:
-    """`product` adds the first node, given the name of the tensor that it writes."""
+    """`product` adds the first node, given the name of the tensor that it writes.
+
+    Args:
+        addends: as cuDNN should see them, after the problem's arrays of scales.
+    """
     graph = OperationGraph()
-    stages: list[tuple[dict[str, str], dict[str, Any]]] = [
-        ({"b": graph.array(name, addend)}, {"mode": "ADD"}) for name, addend in addends.items()
-    ]
+    stages: list[tuple[dict[str, str], dict[str, Any]]] = []
+    if problem.scales:
+        stages.append(({"b": graph.value("factor", output.rank)}, {"mode": "MUL"}))
+    for name, tensor in addends.items():
+        mode = "MUL" if name in problem.scales else "ADD"
+        stages.append(({"b": graph.array(name, tensor)}, {"mode": mode}))
     if problem.activation:
         mode, coef = problem.activation
         function, attribute = _ACTIVATIONS[mode]
         stages.append(({}, {"mode": f"{function}_FWD"} | ({attribute: coef} if attribute else {})))
-    results = [*(graph.virtual(output) for _ in stages), graph.array(problem.output_name, output)]
+    integers = any(tensor and tensor.dtype == "int8" for tensor in problem.inputs.values())
+    if integers and not stages:
+        # For a bare convolution into int32, cuDNN 9.19 offers an engine that returns garbage.
+        stages.append(({}, {"mode": "IDENTITY", "compute": accumulator(output.dtype)}))
+    results = [
+        graph.virtual(output, "int32" if integers and not place else "float32")
+        for place in range(len(stages))
+    ]
+    results.append(graph.array(problem.output_name, output))
     product(graph, results[0])
     for (ports, options), x, y in zip(stages, results, results[1:]):
         graph.add("POINTWISE", {"x": x, "y": y, **ports}, **options)

@@ -1,8 +1,9 @@
 """Convolution, its gradients, and its transpose."""
 
 from dataclasses import replace
+from typing import Any
 
-from pycudnn.engines import Plan, Settings
+from pycudnn.engines import Answer, Engine, Plan, Settings, Target
 from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
 from pycudnn.ops.base import Array, Operations
 from pycudnn.ops.complex_steps import if_complex, pairwise
@@ -10,15 +11,21 @@ from pycudnn.ops.convolution import (
     classic,
     composition,
     cudnn,
+    dtypes,
     graph,
     kernel,
     problem,
     reference,
+    tf32x3,
     tiled,
 )
 from pycudnn.ops.convolution.problem import Boundary, Convolution, ConvolutionMode
+from pycudnn.ops.quantization.products import ADDENDS, addend_dtype, giving, with_scales
+from pycudnn.ops.quantization.scales import split_scales
 from pycudnn.ops.reduction import kernel as kernel_reduction
 from pycudnn.ops.reduction import reference as reference_reduction
+from pycudnn.ops.tf32x3 import offering
+from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.options import Ints, Padding
 from pycudnn.problems.problem import Problem
 from pycudnn.runner.adapters import repairing
@@ -35,19 +42,32 @@ def _probe(problem: Problem[Convolution], plan: Plan) -> Probe | None:
 
 
 def _preferred(problem: Problem[Convolution], settings: Settings) -> str | None:
+    if dtypes.has_8_bit_factors(problem):  # Both engines would widen it, where it has few channels.
+        problem = problem.with_tensors({"y": problem["y"].packed("float32")})
+        settings = replace(settings, tf32=True)
     if tiled.wins(problem, settings):
         return "kernel"
     return "classic" if cudnn.winograd_leads(problem, settings) else None
 
 
-CONV = Operation(
+def _in_three(problem: Problem[Convolution], target: Target) -> Answer:
+    passes = {"forward": CONV, "backward_data": BACKWARD_DATA, "backward_filter": BACKWARD_FILTER}
+    return tf32x3.plan(passes[problem.params.direction], problem, target)
+
+
+def _of_cudnn(engine: Engine, is_graph: bool) -> Engine:
+    tried = on_trial(dtypes.for_cudnn(engine, is_graph=is_graph), _probe)
+    return offering(repairing(tried, kernel.repair), tf32x3.pays, _in_three)
+
+
+CONV: Operation = Operation(
     "conv",
     ("x", "w", "bias", "residual"),
     problem.check_forward,
     {
-        "graph": repairing(on_trial(graph.plan, _probe), kernel.repair),
-        "classic": repairing(on_trial(classic.plan, _probe), kernel.repair),
-        "kernel": kernel.plan,
+        "graph": _of_cudnn(graph.plan, is_graph=True),
+        "classic": _of_cudnn(classic.plan, is_graph=False),
+        "kernel": dtypes.for_kernels(kernel.plan),
         "reference": reference.plan,
     },
     scalars=("coef",),
@@ -60,18 +80,21 @@ CONV = Operation(
     worth_timing=lambda problem, engine: engine != "kernel" or tiled.serves(problem),
     spell=Convolution.spelled,
     widens=frozenset({"x"}),
+    groups={ADDENDS: addend_dtype},
     takes_complex=True,
+    takes_float8=True,
     recipe=composition.recipe,
     unaided=lambda problem: {"kernel": tiled.plan} if tiled.takes_whole(problem) else {},
 )
-BACKWARD_DATA = replace(
+SCALED_CONV = with_scales(CONV, problem.check_scaled)
+BACKWARD_DATA: Operation = replace(
     CONV,
     name="conv_backward_data",
     inputs=("w", "dy"),
     check=problem.check_backward_data,
     data=1,
 )
-BACKWARD_FILTER = replace(
+BACKWARD_FILTER: Operation = replace(
     CONV, name="conv_backward_filter", inputs=("x", "dy"), check=problem.check_backward_filter
 )
 BACKWARD_BIAS = Operation(
@@ -111,6 +134,8 @@ class ConvolutionOperations(Operations):
         algorithm: str | None = None,
         residual: Array = None,
         activation: ActivationMode | ActivationDescriptor | None = None,
+        dtype: Any = None,
+        scales: tuple[Array | float, Array | float] | None = None,
         out: Array = None,
         alpha: float = 1.0,
         beta: float = 0.0,
@@ -131,6 +156,10 @@ class ConvolutionOperations(Operations):
                 "wrap", as in `numpy.pad`.
             algorithm: runs the classic engine with this algorithm, such as "implicit_gemm".
             residual: it broadcasts to the result, and may be `out` itself.
+            dtype: the float type of the result, the bias and the residual, as in `matmul`.
+            scales: for x and w of int8, or of 8-bit floats, what each is multiplied by: a number,
+                or a float32 array with one value, or one for each sample, (N, 1, ...), or for each
+                filter, (K, 1, ...).
 
         Returns:
             (N, K, *spatial), in the layout of x.
@@ -140,6 +169,14 @@ class ConvolutionOperations(Operations):
         """
         last = None if activation is None else fused("conv", activation)
         options: tuple[object, ...] = (stride, padding, dilation, groups, mode, algorithm, last)
+        if dtype is not None or scales is not None:
+            options += boundary, (dtype := dtype_option(dtype) or "float32")
+            op, arrays, own = CONV, list[Array](), [last[1] if last else 0.0]
+            if scales is not None:
+                *arrays, factor = split_scales("conv", SCALED_CONV.inputs[2:4], scales)
+                op, own = SCALED_CONV, [*own, factor]
+            operands = x, w, *arrays, bias, residual, out
+            return self._run(giving(op, dtype), operands, options, alpha, beta, tuple(own))
         # The usual options just fit marshal's first buffer, and a longer key is slower to make.
         if type(boundary) is not str or boundary != "zeros":
             options += (boundary,)
@@ -182,6 +219,7 @@ class ConvolutionOperations(Operations):
         mode: ConvolutionMode = "cross_correlation",
         boundary: Boundary = "zeros",
         algorithm: str | None = None,
+        dtype: Any = None,
         out: Array = None,
         alpha: float = 1.0,
         beta: float = 0.0,
@@ -189,8 +227,13 @@ class ConvolutionOperations(Operations):
         """The gradient for w, of shape `w_shape`. The options are those of the forward call.
 
         It is the adjoint of `conv`, so it conjugates a complex x. As there, x may hold integers.
+        `dtype` is the result's: "float32" gives a gradient of half arrays that is never rounded to
+        their type.
         """
         options = (w_shape, stride, padding, dilation, groups, mode, algorithm, boundary)
+        if dtype is not None:
+            op = giving(BACKWARD_FILTER, dtype := dtype_option(dtype))
+            return self._run(op, (x, dy, out), (*options, dtype), alpha, beta)
         return self._run(BACKWARD_FILTER, (x, dy, out), options, alpha, beta)
 
     def conv_backward_bias(

@@ -6,10 +6,10 @@ from pycudnn.engines.answers import Composition
 from pycudnn.ops import complex_steps, pointwise, remap
 from pycudnn.ops.complex_steps import every_other, interleaved, interleaved_result, part
 from pycudnn.ops.convolution.problem import Convolution, shared_layout
-from pycudnn.problems.dtypes import COMPLEX
+from pycudnn.problems.dtypes import COMPLEX, FLOAT8S, FLOATS, SHORT_INTEGERS
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
-from pycudnn.runner.composition import Composer, scaling_of
+from pycudnn.runner.composition import Composer, Value, scaling_of
 from pycudnn.runner.operation import Operation, Recipe
 
 _POINTWISE = complex_steps.unheld(pointwise.FORWARD)
@@ -24,14 +24,23 @@ def recipe(problem: Problem[Convolution]) -> Recipe | None:
         return _in_real_numbers
     if problem.params.boundary != "zeros":
         return _padded
-    if problem["x"].dtype != problem["y"].dtype:
+    if problem["x"].dtype in SHORT_INTEGERS and _other_factor(problem) in FLOATS:
         return _widened
     return None
 
 
+def _other_factor(problem: Problem[Convolution]) -> str:
+    """The dtype of what x is multiplied by."""
+    return problem["w" if "w" in problem.inputs else "y"].dtype
+
+
+def _as(value: Value, dtype: str) -> Value:
+    return value.view(replace(value.tensor, dtype=dtype))
+
+
 def _widened(op: Operation, problem: Problem[Convolution]) -> Composition:
     steps = Composer(problem)
-    wide = steps.temporary(problem["x"].packed(problem["y"].dtype))
+    wide = steps.temporary(problem["x"].packed(_other_factor(problem)))
     steps.vary(
         op, problem, {"x": complex_steps.copy(steps, steps["x"], wide)}, **scaling_of(problem)
     )
@@ -45,8 +54,10 @@ def _padded(op: Operation, problem: Problem[Convolution]) -> Composition:
     options = geometry.padding, geometry.boundary
     if geometry.direction != "backward_data":
         unused = {"value_high": 0.0, "value_low": 0.0}
-        padded = steps.call(remap.PAD, steps["x"], options=(*options, "bool"), **unused)
-        steps.vary(op, inner, {"x": padded}, **scaling)
+        dtype = problem["x"].dtype
+        source = _as(steps["x"], "uint8" if dtype in FLOAT8S else dtype)  # It only moves bytes.
+        padded = steps.call(remap.PAD, source, options=(*options, "bool"), **unused)
+        steps.vary(op, inner, {"x": _as(padded, dtype)}, **scaling)
         return steps.answer("pad, convolve", finishes=True)
     x = problem["x"]
     shape = x.shape[:2] + tuple(n + sum(pair) for n, pair in zip(x.shape[2:], geometry.padding))

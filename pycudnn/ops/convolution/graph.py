@@ -13,7 +13,7 @@ from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
 from pycudnn.ops.convolution import cudnn
 from pycudnn.ops.convolution.problem import LARGE, Convolution, depth, products
-from pycudnn.problems.dtypes import HALVES, accumulator
+from pycudnn.problems.dtypes import HALVES, product_accumulator
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor, ceil_div
@@ -41,7 +41,7 @@ def _product(problem: Problem[Convolution], graph: OperationGraph, result: str) 
     graph.add(
         f"CONVOLUTION_{geometry.direction.upper()}",
         {**ports, port[problem.output_name]: result},
-        compute=accumulator(problem.output.dtype),
+        compute=product_accumulator(problem["x"].dtype),
         flip=geometry.flip,
         padding=geometry.padding,
         stride=geometry.stride,
@@ -61,9 +61,11 @@ def _missing_notes(problem: Problem[Convolution]) -> dict[int, int]:
     return notes
 
 
-def _search(problem: Problem[Convolution], target: Target) -> Answer:
+def engines(problem: Problem[Convolution], target: Target) -> Answer:
+    """cuDNN's engines for all of a problem whose operands lie as it wants."""
     # cuDNN knows its ready-made fusions by their order: the residual, and then the bias.
-    addends = {n: cudnn.laid_out(problem, n) for n in ("residual", "bias") if n in problem.tensors}
+    names = *problem.scales, "residual", "bias"
+    addends = {name: cudnn.laid_out(problem, name) for name in names if name in problem.tensors}
     output = cudnn.laid_out(problem, problem.output_name)
     graph = epilogue.with_epilogue(partial(_product, problem), problem, addends, output)
     tf32 = target.settings.tf32 or problem.params.exact_in_tf32
@@ -145,7 +147,7 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
     )
     if not isinstance(conformed, Problem):
         return conformed
-    ask: Callable[[], Answer] = partial(_search, conformed, target)
+    ask: Callable[[], Answer] = partial(engines, conformed, target)
     if problem.has_epilogue:
         ask, fallbacks = partial(epilogue.choices, problem, ask, _fusing_pays(problem, target)), []
     elif problem["y"].dtype != problem["x"].dtype or problem["w"].dtype != problem["x"].dtype:

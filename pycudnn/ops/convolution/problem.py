@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Literal, NamedTuple, get_args
 
+from pycudnn.ops.quantization.products import are_8_bit, result_dtype
+from pycudnn.ops.quantization.scales import lined_up
 from pycudnn.ops.reduction.problem import Reduction
 from pycudnn.problems import options
 from pycudnn.problems.dtypes import COMPLEX, FLOATS, SHORT_INTEGERS
@@ -42,7 +44,7 @@ class Convolution:
     In every pass the operands are x, w and y. In a gradient, y and the output stand for gradients.
 
     Attributes:
-        exact_in_tf32: the inputs were widened from a half type, so TF32 loses nothing of them.
+        exact_in_tf32: the inputs were widened or split, so that TF32 loses nothing of them.
         boundary: what the padding holds. With no padding it is "zeros".
         conjugate: this is a complex gradient, which conjugates w or x. A transpose does not.
     """
@@ -65,7 +67,8 @@ class Convolution:
         return (
             f"Convolution(direction={self.direction!r}, stride={self.stride}, "
             f"padding={self.padding}, dilation={self.dilation}, groups={self.groups}, "
-            f"flip={self.flip}, algorithm={self.algorithm!r}, exact_in_tf32=False{added})"
+            f"flip={self.flip}, algorithm={self.algorithm!r}, "
+            f"exact_in_tf32={self.exact_in_tf32}{added})"
         )
 
     def output_size(self, x_size: Shape, w_size: Shape) -> Shape:
@@ -232,11 +235,12 @@ class _Shapes:
         geometry: Convolution,
         inputs: tuple[Tensor, Tensor],
         shape: Shape,
+        dtype: str,
         **addends: Tensor | None,
     ) -> Problem[Convolution]:
         a, b = map(self.lift, inputs)
         layout = shared_layout(*((b, a) if geometry.direction == "backward_data" else (a, b)))
-        output = Tensor.laid_out(self.lifted(shape), b.dtype, layout)
+        output = Tensor.laid_out(self.lifted(shape), dtype, layout)
         first, second, result = _OPERANDS[geometry.direction]
         return Problem(
             {first: a, second: b}, {result: output}, geometry, addends, result_shapes=(shape,)
@@ -257,12 +261,20 @@ def shared_layout(*tensors: Tensor) -> Layout:
 
 
 def check_forward(
-    x: Tensor, w: Tensor, bias: Tensor | None, residual: Tensor | None, *given: Any
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    *given: Any,
+    scaled: bool = False,
 ) -> Problem[Convolution]:
-    """`given` has the activation after the algorithm."""
-    activation = given[6]
-    expect_activatable(activation, _widening_dtype(x, w=w, bias=bias, residual=residual))
-    shapes = _Shapes(x.shape, w.shape, given[:6] + given[7:])
+    """`given` has the activation after the algorithm, and may have a dtype after the boundary."""
+    activation, named = given[6], given[8] if len(given) > 8 else None
+    alike = {} if named else {"bias": bias, "residual": residual}
+    factors = w.dtype if are_8_bit(x, w) else _widening_dtype(x, w=w, **alike)
+    dtype = result_dtype(factors, named, scaled, bias=bias, residual=residual)
+    expect_activatable(activation, dtype)
+    shapes = _Shapes(x.shape, w.shape, given[:6] + given[7:8])
     geometry, y_shape = shapes.forward("forward")
     if residual and residual.shape != y_shape:
         options.expect_broadcast("residual", residual, y_shape)
@@ -272,29 +284,62 @@ def check_forward(
         "bias": shapes.bias(bias, shapes.w[0]),
         "residual": residual and shapes.lift(residual),
     }
-    return replace(shapes.problem(geometry, (x, w), y_shape, **addends), activation=activation)
+    problem = shapes.problem(geometry, (x, w), y_shape, dtype, **addends)
+    return replace(problem, activation=activation)
+
+
+def check_scaled(
+    x: Tensor,
+    w: Tensor,
+    x_scale: Tensor | None,
+    w_scale: Tensor | None,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    *given: Any,
+) -> Problem[Convolution]:
+    """x may have a scale for each sample, and w one for each output channel."""
+    problem = check_forward(x, w, bias, residual, *given, scaled=True)
+
+    def along(axis: int, name: str, scale: Tensor | None, operand: Tensor) -> Tensor | None:
+        if scale is None:
+            return None
+        kept = w.rank > 2 and operand.rank == w.rank  # An x may have no batch, and an image no K.
+        lined = lined_up(name, scale, operand, range(kept, operand.rank))
+        return lined.reshaped([lined.size if a == axis else 1 for a in range(problem.output.rank)])
+
+    scales = {
+        "x_scale": along(0, "x_scale", x_scale, x),
+        "w_scale": along(1, "w_scale", w_scale, w),
+    }
+    return replace(problem, scales=scales)
 
 
 def _gradient(
-    direction: Direction, x: Shape, w: Shape, inputs: tuple[Tensor, Tensor], given: tuple[Any, ...]
+    direction: Direction,
+    x: Shape,
+    w: Shape,
+    inputs: tuple[Tensor, Tensor],
+    dtype: str,
+    given: tuple[Any, ...],
 ) -> Problem[Convolution]:
     shapes = _Shapes(x, w, given)
     geometry, y_shape = shapes.forward(direction)
     expect_shape("dy", inputs[1], y_shape, f"like the forward result {shapes.summary}")
     geometry = replace(geometry, conjugate=inputs[1].dtype in COMPLEX)
-    return shapes.problem(geometry, inputs, x if direction == "backward_data" else w)
+    return shapes.problem(geometry, inputs, x if direction == "backward_data" else w, dtype)
 
 
 def check_backward_data(w: Tensor, dy: Tensor, x_shape: Any, *given: Any) -> Problem[Convolution]:
-    _dtype(dy=dy, w=w)
+    dtype = _dtype(dy=dy, w=w)
     x = options.shape_option("x_shape", x_shape)
-    return _gradient("backward_data", x, w.shape, (w, dy), given)
+    return _gradient("backward_data", x, w.shape, (w, dy), dtype, given)
 
 
 def check_backward_filter(x: Tensor, dy: Tensor, w_shape: Any, *given: Any) -> Problem[Convolution]:
-    _widening_dtype(x, dy=dy)
+    """`given` may have a dtype after the boundary."""
+    dtype = result_dtype(_widening_dtype(x, dy=dy), given[7] if len(given) > 7 else None, False)
     w = options.shape_option("w_shape", w_shape)
-    return _gradient("backward_filter", x.shape, w, (x, dy), given)
+    return _gradient("backward_filter", x.shape, w, (x, dy), dtype, given[:7])
 
 
 def check_transpose(
@@ -322,6 +367,7 @@ def check_transpose(
         shapes.geometry("backward_data", padding),
         (w, x),
         shapes.shown((shapes.x[0], channels, *size)),
+        x.dtype,
         bias=shapes.bias(bias, channels),
     )
 

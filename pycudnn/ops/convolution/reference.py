@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pycudnn.engines.reference.arrays import Array, engine
+from pycudnn.engines.reference.arrays import Array, engine, summable
 from pycudnn.ops.convolution.problem import Boundary, Convolution
 from pycudnn.problems.problem import Problem
 
@@ -45,6 +45,7 @@ def _taps(problem: Problem[Convolution]) -> Iterator[tuple[Any, Any, Any]]:
 
 @engine
 def plan(problem: Problem[Convolution], **given: Array) -> Array:
+    given |= {name: summable(given[name], problem.output.dtype) for name in problem.inputs}
     geometry, dtype = problem.params, np.result_type(*(given[name] for name in problem.inputs))
     if geometry.conjugate:
         given |= {name: given[name].conj() for name in problem.inputs if name != "y"}

@@ -62,7 +62,8 @@ def wins(problem: Problem[Convolution], settings: Settings) -> bool:
 def takes_whole(problem: Problem[Convolution]) -> bool:
     """Whether it is best to read a boundary or an integer image in place, and not from a copy."""
     gathers = problem.params.direction != "backward_data"
-    return gathers and problem.output.dtype not in COMPLEX and wins(problem, Settings(tf32=True))
+    usual = problem["w"].dtype == problem["y"].dtype not in COMPLEX
+    return gathers and usual and wins(problem, Settings(tf32=True))
 
 
 def _arithmetic(dtype: str) -> str:

@@ -2,19 +2,18 @@
 
 from typing import Any
 
-import numpy as np
-
-from pycudnn.engines import Plan
+from pycudnn.engines import Answer, Plan, Target
 from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
 from pycudnn.ops.base import Array, Operations
 from pycudnn.ops.complex_steps import if_complex
-from pycudnn.ops.matmul import classic, dots, graph, kernel, reference
+from pycudnn.ops.matmul import classic, dots, eight_bit, graph, kernel, reference, tf32x3
 from pycudnn.ops.matmul.composition import complex_product
-from pycudnn.ops.matmul.problem import check_matmul
+from pycudnn.ops.matmul.problem import check_matmul, check_scaled
+from pycudnn.ops.quantization.products import ADDENDS, addend_dtype, giving, with_scales
+from pycudnn.ops.quantization.scales import split_scales
+from pycudnn.ops.tf32x3 import offering
 from pycudnn.problems.dtypes import dtype_option
-from pycudnn.problems.messages import naming
 from pycudnn.problems.problem import Problem
-from pycudnn.runner.operands import LITERALS, literal_array
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.trial import Probe, on_trial
 
@@ -32,18 +31,25 @@ def _probe(problem: Problem[None], plan: Plan) -> Probe | None:
     return Probe("a", per_kernel=True) if doubtful else None
 
 
-MATMUL = Operation(
+def _in_three(problem: Problem[None], target: Target) -> Answer:
+    return tf32x3.plan(MATMUL, problem, target)
+
+
+_CLASSIC = on_trial(eight_bit.for_library(classic.plan, eight_bit.with_cublaslt), _probe)
+MATMUL: Operation = Operation(
     "matmul",
     ("a", "b", "bias", "residual"),
     check_matmul,
     {
         # cuBLASLt plans a new shape in a millisecond or so, where cuDNN may compile for it.
-        "classic": on_trial(classic.plan, _probe),
-        "graph": on_trial(graph.plan, _probe),
-        "kernel": kernel.plan,
+        "classic": offering(_CLASSIC, tf32x3.pays, _in_three),
+        "graph": on_trial(eight_bit.for_library(graph.plan, eight_bit.with_cudnn), _probe),
+        "kernel": eight_bit.for_kernels(kernel.plan),
         "reference": reference.plan,
     },
+    groups={ADDENDS: addend_dtype},
     takes_complex=True,
+    takes_float8=True,
     recipe=if_complex(complex_product),
     scalars=("coef",),
     optional=frozenset({"bias", "residual"}),
@@ -52,23 +58,7 @@ MATMUL = Operation(
     prefers=dots.preferred,
     tuned=("graph", "classic", "kernel"),
 )
-
-
-def _in_dtype(name: str, operand: Array, dtype: str | None) -> Array:
-    if type(operand) not in LITERALS:
-        return operand
-    with naming(f"matmul: {name}"):
-        return literal_array(operand, dtype, True)
-
-
-def _typed_apart(a: Array, b: Array, bias: Array, residual: Array, dtype: str) -> tuple[Array, ...]:
-    """The runner gives every list the first array's dtype. Here the factors have one of their own,
-    and the addends have the result's.
-    """
-    if type(a) in LITERALS and type(b) in LITERALS:
-        a, b = _in_dtype("a", a, None), _in_dtype("b", b, None)
-        a, b = (each.astype(np.result_type(a, b)) for each in (a, b))
-    return a, b, _in_dtype("bias", bias, dtype), _in_dtype("residual", residual, dtype)
+SCALED_MATMUL = with_scales(MATMUL, check_scaled)
 
 
 class MatmulOperations(Operations):
@@ -81,6 +71,7 @@ class MatmulOperations(Operations):
         residual: Array = None,
         activation: ActivationMode | ActivationDescriptor | None = None,
         dtype: Any = None,
+        scales: tuple[Array | float, Array | float] | None = None,
         out: Array = None,
         alpha: float = 1.0,
         beta: float = 0.0,
@@ -93,15 +84,26 @@ class MatmulOperations(Operations):
         Args:
             bias, residual: they broadcast to the result. The residual may be `out` itself.
             dtype: the float type of the result, the bias and the residual, if not that of a and b.
-                Half types are summed in float32, or for a float64 result in that.
+                Half types are summed in float32, or for a float64 result in that. With no
+                scales, int8 gives exact int32. Any other 8-bit product gives float32 by default.
+            scales: for a and b of int8, or of 8-bit floats, what each is multiplied by: a number,
+                or a float32 array that broadcasts to it and has size 1 on the summed axis.
 
         >>> dnn.matmul(np.float16([[256, 1]]), np.float16([[256], [1]]), dtype="float32")
         array([[65537.]], dtype=float32)
         """
         last = None if activation is None else fused("matmul", activation)
+        if scales is not None:
+            *arrays, factor = split_scales("matmul", SCALED_MATMUL.inputs[2:4], scales)
+            op = giving(SCALED_MATMUL, dtype := dtype_option(dtype) or "float32")
+            own = last[1] if last else 0.0, factor
+            return self._run(
+                op, (a, b, *arrays, bias, residual, out), (last, dtype), alpha, beta, own
+            )
+        op = MATMUL
         options: tuple[object, ...] = (last,)
         if dtype is not None:
             options = last, (dtype := dtype_option(dtype))
-            a, b, bias, residual = _typed_apart(a, b, bias, residual, dtype)
+            op = giving(MATMUL, dtype)
         operands = a, b, bias, residual, out
-        return self._run(MATMUL, operands, options, alpha, beta, last and last[1:])
+        return self._run(op, operands, options, alpha, beta, last and last[1:])

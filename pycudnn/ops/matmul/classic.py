@@ -4,9 +4,10 @@ c is the residual if there is one, and otherwise the old result. cuDNN has no cl
 its graph one cannot do without TF32.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from math import gcd
+from typing import Any
 
 from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.owner import Owned, created
@@ -20,6 +21,7 @@ from pycudnn.engines.plan import renamed
 from pycudnn.engines.steps import in_turn
 from pycudnn.errors import CudaError, OutOfMemoryError
 from pycudnn.ops.matmul.stacks import (
+    alignment,
     as_stacks,
     dtype_request,
     product_alone,
@@ -28,7 +30,7 @@ from pycudnn.ops.matmul.stacks import (
     with_residual,
 )
 from pycudnn.problems.copy import copy_problem
-from pycudnn.problems.dtypes import DTYPES, HALVES, accumulator
+from pycudnn.problems.dtypes import DTYPES, HALVES, product_accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor
 
@@ -37,11 +39,16 @@ _PREFIXES = {
     "MatmulDesc": "MATMUL_DESC",
     "MatmulPreference": "MATMUL_PREF",
 }
-_WIDE_ATTRIBUTES = ("strided_batch_offset", "max_workspace_bytes", "bias_pointer")
+_POINTERS = {"bias_pointer": "bias", "a_scale_pointer": "b_scale", "b_scale_pointer": "a_scale"}
+"""The attributes that hold an operand's address. The factors change places."""
+_WIDE_ATTRIBUTES = ("strided_batch_offset", "max_workspace_bytes", *_POINTERS)
 _ACTIVATIONS = {"relu": "RELU", "gelu_tanh": "GELU"}
 _MAX_WORKSPACE = 2**25
 _MAX_CANDIDATES = 6
 _LARGE_RESULT = 2**20
+_MAX_SPLIT_INT8_DEPTH = 2**13
+"""cuBLASLt 13.1 can lose the last terms of a longer sum that it splits, and int8 has no NaN with
+which to try a plan for that."""
 
 
 def _data_type(dtype: str) -> int:
@@ -77,19 +84,47 @@ def _layout(stack: Tensor, batch: int) -> Owned:
     )
 
 
-def _alignment(stack: Tensor) -> int:
-    return gcd(stack.alignment, stack.byte_strides[0], max(stack.byte_strides[1:]))
-
-
 def _epilogue(problem: Problem[None]) -> dict[str, int]:
-    """The attributes that have cuBLASLt add the problem's bias, and then activate the sum."""
+    """The attributes that have cuBLASLt scale the product, add the bias and activate the sum."""
     parts = [_ACTIVATIONS[problem.activation[0]]] if problem.activation else []
     parts += ["BIAS"] * ("bias" in problem.tensors)
     attributes = (
         {"epilogue": getattr(lib, "_".join(["CUBLASLT_EPILOGUE", *parts]))} if parts else {}
     )
-    # The heuristics read only the alignment of this address. Each launch sets the real one.
-    return attributes | ({"bias_pointer": ALIGNED} if "BIAS" in parts else {})
+    if any(scale and scale.span > 1 for scale in problem.scales.values()):
+        vectors = lib.CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F
+        attributes |= {"a_scale_mode": vectors, "b_scale_mode": vectors}
+    # The heuristics read only the alignment of these addresses. Each launch sets the real ones.
+    return attributes | {key: ALIGNED for key, name in _POINTERS.items() if name in problem.tensors}
+
+
+def _pointer_setter(product: Owned, attribute: str) -> Callable[[int], None]:
+    address = ffi.new("uintptr_t *")
+    code = getattr(lib, f"CUBLASLT_MATMUL_DESC_{attribute.upper()}")
+    setting = product.value, code, address, ffi.sizeof("uintptr_t")
+
+    def set_pointer(value: int) -> None:
+        address[0] = value
+        call_cublas(lib.cublasLtMatmulDescSetAttribute, *setting)
+
+    return set_pointer
+
+
+def _scaled(
+    problem: Problem[None], product: Owned, multiply: Callable[..., None], arguments: list[object]
+) -> tuple[Callable[..., None], list[object]]:
+    """The function and arguments that also set every pointer, and put "factor" into alpha."""
+    used = {key: name for key, name in _POINTERS.items() if name in problem.tensors}
+    setters, alpha = [_pointer_setter(product, key) for key in used], ffi.new("float *")
+
+    def multiply_scaled(own_alpha: float, factor: float, *rest: Any) -> None:
+        alpha[0] = own_alpha * factor
+        for setter, address in zip(setters, rest):
+            setter(address)
+        multiply(*rest[len(setters) :])
+
+    arguments = [alpha if each is ALPHA else each for each in arguments]
+    return multiply_scaled, ["alpha", "factor", *used.values(), *arguments]
 
 
 def _configuration(algorithm: object) -> tuple[int, ...]:
@@ -113,8 +148,8 @@ def _algorithms(problem: Problem[None], target: Target) -> Answer:
     # The transpose of the result is b.T @ a.T, so the operands change places.
     (second_name, second), (first_name, first), (_, d) = operands[:3]
     c_name, c = operands[-1]
-    scale = accumulator(first.dtype)
-    compute = lib.CUBLAS_COMPUTE_64F if scale == "float64" else lib.CUBLAS_COMPUTE_32F
+    scale = product_accumulator(first.dtype)
+    compute = getattr(lib, f"CUBLAS_COMPUTE_{DTYPES[scale].cublas}")
     if first.dtype == "float32" and target.settings.tf32:
         compute = lib.CUBLAS_COMPUTE_32F_FAST_TF32
     turned = {"transa": _by_columns(first), "transb": _by_columns(second)}
@@ -123,12 +158,15 @@ def _algorithms(problem: Problem[None], target: Target) -> Answer:
     # Where c and the result are the same memory, cuBLASLt asks for the same descriptor too.
     distinct = {stack: _layout(stack, d.shape[0]) for stack in stacks}
     layouts = [distinct[stack] for stack in stacks]
-    alignments = {f"min_alignment_{n}_bytes": _alignment(each) for n, each in zip("abcd", stacks)}
+    alignments = {f"min_alignment_{n}_bytes": alignment(each) for n, each in zip("abcd", stacks)}
+    # The other schemes add partial sums in the result's type.
+    schemes = lib.CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
+    if scale == "int32" and problem["a"].shape[-1] > _MAX_SPLIT_INT8_DEPTH:
+        schemes = lib.CUBLASLT_REDUCTION_SCHEME_NONE
     preference = _made(
         "MatmulPreference",
         max_workspace_bytes=min(target.settings.workspace_limit, _MAX_WORKSPACE),
-        # The other schemes add partial sums in the result's type.
-        reduction_scheme_mask=lib.CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,
+        reduction_scheme_mask=schemes,
         **alignments,
     )
     queue, handle = target.gpu_queue.native, target.gpu_queue.cublas
@@ -152,12 +190,15 @@ def _algorithms(problem: Problem[None], target: Target) -> Answer:
     def planned(name: str, place: int) -> Plan:
         a, b, added, result = layouts
         algorithm, size = found[place].algo, found[place].workspaceSize
-        arguments = [handle, product, ALPHA, first_name, a, second_name, b, BETA, c_name, added]
+        alpha, beta = (ffi.new("int *", 1), ffi.new("int *")) if scale == "int32" else (ALPHA, BETA)
+        arguments = [handle, product, alpha, first_name, a, second_name, b, beta, c_name, added]
         arguments += ["out", result, algorithm, "scratch", size]
-        if "bias" in problem.tensors:
-            made = calls.library_plan(multiply_and_add, ["bias", *arguments], scale, name, size)
-        else:
-            made = calls.library_plan(multiply, arguments, scale, name, size)
+        function: Callable[..., None] = multiply
+        if problem.scales:
+            function, arguments = _scaled(problem, product, multiply, arguments)
+        elif "bias" in problem.tensors:
+            function, arguments = multiply_and_add, ["bias", *arguments]
+        made = calls.library_plan(function, arguments, scale, name, size)
         if c_name == "residual":
             made = renamed(made, beta=1.0)
         if not problem.activation:
@@ -172,12 +213,13 @@ def _algorithms(problem: Problem[None], target: Target) -> Answer:
     return Choices(Choice(name, partial(planned, name, place)) for place, name in names.items())
 
 
-def _fused(problem: Problem[None], target: Target) -> Answer:
+def algorithms(problem: Problem[None], target: Target) -> Answer:
+    """`_algorithms`, for a problem that cuBLASLt may lack altogether."""
     try:
         return _algorithms(problem, target)
     except OutOfMemoryError:
         raise
-    except CudaError as error:  # cuBLASLt may call an epilogue that it lacks an invalid value.
+    except CudaError as error:  # cuBLASLt may call what it lacks an invalid value.
         return Refusal(str(error))
 
 
@@ -188,7 +230,7 @@ def _activated_afterwards(problem: Problem[None], target: Target) -> Answer:
     def finished(biased: Plan) -> Plan:
         return in_turn([biased, renamed(kernel_copy.plan(last, target), x="out")], biased.algorithm)
 
-    return changing_plans(_fused(replace(problem, activation=None), target), finished)
+    return changing_plans(algorithms(replace(problem, activation=None), target), finished)
 
 
 def _has_the_activation(problem: Problem[None], target: Target) -> bool:
@@ -208,14 +250,15 @@ def _reads_the_residual_slowly(problem: Problem[None]) -> bool:
     large = "residual" in problem.tensors and problem.output.size >= _LARGE_RESULT
     if not large or problem["a"].dtype not in HALVES or stack_request(problem, problem):
         return False
-    return any(_alignment(stack) < ALIGNED for _, stack in as_stacks(problem))
+    return any(alignment(stack) < ALIGNED for _, stack in as_stacks(problem))
 
 
-def _epilogues(problem: Problem[None], target: Target) -> list[Choice]:
+def epilogues(problem: Problem[None], target: Target) -> list[Choice]:
     aligned = all(tensor.alignment >= ALIGNED for tensor in problem.tensors.values())
     if not (aligned and suits_an_epilogue(problem)) or problem.output.dtype == "float64":
         return []
-    if problem.scaling == "general":  # With an alpha of 0, cuBLASLt 13.1 may leave the bias out.
+    # With an alpha of 0, cuBLASLt 13.1 may leave the bias out.
+    if problem.scaling == "general" and (problem.activation or any(problem.addends.values())):
         return []
     if problem.scaling == "accumulate" and "residual" in problem.tensors:  # Both would be c.
         return []
@@ -223,8 +266,9 @@ def _epilogues(problem: Problem[None], target: Target) -> list[Choice]:
         return []
     choices = []
     if _has_the_activation(problem, target):
-        choices.append(Choice("fused", partial(_fused, problem, target)))
-    if problem.activation and any(problem.addends.values()) and problem.scaling == "none":
+        choices.append(Choice("fused", partial(algorithms, problem, target)))
+    finishes = problem.scales or any(problem.addends.values())
+    if problem.activation and finishes and problem.scaling == "none":
         choices.append(Choice("fused bias", partial(_activated_afterwards, problem, target)))
     return choices
 
@@ -236,7 +280,7 @@ def plan(problem: Problem[None], target: Target) -> Answer:
         return stack_request(problem, problem) or _algorithms(problem, target)
     unfused = stack_request(problem, product_alone(problem))
     assert unfused
-    if not (choices := _epilogues(problem, target)):
+    if not (choices := epilogues(problem, target)):
         return unfused
     last = Choice("unfused", lambda: unfused, in_route=False)
     return stack_request(problem, problem) or Choices([*choices, last])

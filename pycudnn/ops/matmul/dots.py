@@ -8,7 +8,8 @@ from pycudnn.engines import Plan, Settings, Target
 from pycudnn.engines.kernel.formulas import ACTIVATIONS
 from pycudnn.engines.kernel.reduction import Reducer, reduction_plan
 from pycudnn.engines.kernel.source import Operand
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.ops.matmul.stacks import turned
+from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor
 
@@ -19,7 +20,7 @@ def _factors(problem: Problem[None]) -> list[Operand]:
     """As (*batch, M, N, K), with the matrix before the vector."""
     a, b = problem["a"], problem["b"]
     *batch, m, k = a.shape
-    columns = b.transposed((*range(len(batch)), b.rank - 1, b.rank - 2))
+    columns = turned(b)
     both = [
         Operand("a", a.reshaped((*batch, m, 1, k))),
         Operand("b", columns.reshaped((*batch, 1, b.shape[-1], k))),
@@ -37,11 +38,8 @@ def _lies_in_vectors(tensor: Tensor, least_step: int) -> bool:
 def runs(problem: Problem[None]) -> bool:
     """A matrix that the batch shares would be read once for each vector, so it is left out."""
     depth, out = problem["a"].shape[-1], problem.output
-    if (
-        1 not in out.shape[-2:]
-        or depth < LEAST_DEPTH
-        or "float64" in (out.dtype, problem["a"].dtype)
-    ):
+    in_float32 = {out.dtype, problem["a"].dtype} <= {*HALVES, "float32"}
+    if 1 not in out.shape[-2:] or depth < LEAST_DEPTH or not in_float32:
         return False
     matrix, vector = (each.tensor for each in _factors(problem))
     in_order = problem.scaling == "none" or not problem.has_epilogue

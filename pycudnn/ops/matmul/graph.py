@@ -14,20 +14,25 @@ from pycudnn.ops.matmul.stacks import (
     stack_request,
     suits_an_epilogue,
 )
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import product_accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor
 
 
-def _search(problem: Problem[None], target: Target) -> Answer:
+def engines(problem: Problem[None], target: Target) -> Answer:
+    """cuDNN's engines for all of a problem whose operands lie as it wants."""
     left, right, (_, c) = as_stacks(problem)
     dtype = problem["a"].dtype
 
     def product(graph: OperationGraph, result: str) -> None:
         ports = {"a": graph.array(*left), "b": graph.array(*right), "c": result}
-        graph.add("MATMUL", ports, compute=accumulator(dtype))
+        graph.add("MATMUL", ports, compute=product_accumulator(dtype))
 
-    rows = {n: Tensor.dense((1, 1, t.size), t.dtype) for n, t in problem.addends.items() if t}
+    rows = {
+        name: Tensor.dense((1, t.span, 1) if name == "a_scale" else (1, 1, t.span), t.dtype)
+        for name, t in {**problem.scales, **problem.addends}.items()
+        if t
+    }
     return search(epilogue.with_epilogue(product, problem, rows, c), target, target.settings.tf32)
 
 
@@ -57,7 +62,7 @@ def plan(problem: Problem[None], target: Target) -> Answer:
     shared = [name for name, stack in factors if stack.shape[0] < c.shape[0]]
     if len(shared) == 2:  # cuDNN takes the batch from the factors.
         return Rewrite(_repeating(problem, shared[:1]))
-    ask = partial(_search, problem, target)
+    ask = partial(engines, problem, target)
     if problem.has_epilogue:
         return epilogue.choices(problem, ask, pays=True)
     repeated = Choice("repeated", partial(Rewrite, _repeating(problem, shared)), fallback=True)

@@ -10,7 +10,7 @@ from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.source import Packing, kernel_plan, named, offset_calculator
 from pycudnn.ops.matmul import dots
 from pycudnn.ops.matmul.stacks import dtype_request, product_alone
-from pycudnn.problems.dtypes import HALVES, accumulator
+from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor, ceil_div
 
@@ -54,7 +54,8 @@ def _tiles(problem: Problem[None], target: Target) -> Answer:
     a, b, out = problem["a"], problem["b"], problem.output
     *batch, m, n = out.shape
     k, rows, columns = a.shape[-1], out.rank - 2, out.rank - 1
-    value = accumulator(a.dtype)
+    # Only unsigned arithmetic is sure to wrap around in C++.
+    value = "uint32" if a.dtype == "int8" else accumulator(a.dtype)
     if a.dtype == "float32" and k > _DEEPEST:
         pieces = Split({"a": columns, "b": rows}, _DEEPEST)
         return Rewrite(problem.plain()) if problem.scaling == "general" else pieces
@@ -107,4 +108,4 @@ def _tiles(problem: Problem[None], target: Target) -> Answer:
         defines=defines,
     )
     # It has no tensor cores, which make the libraries' half products twenty times as fast.
-    return replace(found, slow=a.dtype in HALVES and out.size * k >= 2**32)
+    return replace(found, slow=a.itemsize <= 2 and out.size * k >= 2**32)

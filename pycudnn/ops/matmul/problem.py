@@ -4,10 +4,13 @@ A problem holds a as (*batch, M, K), b as (*batch, K, N) and the result as (*bat
 the same batch. An operand that is broadcast has strides of 0 there.
 """
 
+from dataclasses import replace
 from itertools import zip_longest
 
-from pycudnn.problems.dtypes import FLOATS
-from pycudnn.problems.options import expect_activatable, expect_broadcast, inexact_dtype
+from pycudnn.ops.quantization.products import are_8_bit, result_dtype
+from pycudnn.ops.quantization.scales import lined_up
+from pycudnn.problems.dtypes import COMPLEX, FLOATS, QUANTIZED
+from pycudnn.problems.options import dtype_among, expect_activatable, expect_broadcast
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
@@ -19,17 +22,14 @@ def _batch(a: Shape, b: Shape) -> Shape | None:
     return tuple(n if m == 1 else m for m, n in pairs)
 
 
-def _result_dtype(a: Tensor, b: Tensor, dtype: str | None, **addends: Tensor | None) -> str:
-    if dtype is None:
-        return inexact_dtype(a=a, b=b, **addends)
-    factors = inexact_dtype(a=a, b=b)
-    allowed = FLOATS if factors in FLOATS else (factors,)
-    if dtype not in allowed:
-        raise TypeError(f"dtype is {dtype}, but a product of {factors} gives {', '.join(allowed)}")
-    for name, addend in addends.items():
-        if addend and addend.dtype != dtype:
-            raise TypeError(f"{name} is {addend.dtype}, but must have the result's dtype, {dtype}")
-    return dtype
+def _result_dtype(
+    a: Tensor, b: Tensor, dtype: str | None, scaled: bool, **addends: Tensor | None
+) -> str:
+    if are_8_bit(a, b):
+        return result_dtype(a.dtype, dtype, scaled, **addends)
+    alike = {} if dtype or scaled else addends
+    factors = dtype_among((*FLOATS, *COMPLEX, *QUANTIZED), a=a, b=b, **alike)
+    return result_dtype(factors, dtype, scaled, **addends)
 
 
 def check_matmul(
@@ -39,8 +39,9 @@ def check_matmul(
     residual: Tensor | None,
     activation: tuple[str, float] | None,
     dtype: str | None = None,
+    scaled: bool = False,
 ) -> Problem[None]:
-    dtype = _result_dtype(a, b, dtype, bias=bias, residual=residual)
+    dtype = _result_dtype(a, b, dtype, scaled, bias=bias, residual=residual)
     expect_activatable(activation, dtype)
     summary = f"(a is {a.shape}, b is {b.shape})"
     if not (a.rank and b.rank):
@@ -68,3 +69,27 @@ def check_matmul(
     inputs = {"a": left.broadcast((*batch, m, k)), "b": right.broadcast((*batch, k, n))}
     outputs = {"out": Tensor.dense(full, dtype)}
     return Problem(inputs, outputs, None, addends, activation=activation, result_shapes=(shown,))
+
+
+def check_scaled(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor | None,
+    b_scale: Tensor | None,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    activation: tuple[str, float] | None,
+    dtype: str | None,
+) -> Problem[None]:
+    """The scales are held as (*batch, M, 1) and (*batch, 1, N), with strides of 0 where they
+    repeat.
+    """
+    problem = check_matmul(a, b, bias, residual, activation, dtype, scaled=True)
+    *batch, m, n = problem.output.shape
+    rows = a_scale and lined_up("a_scale", a_scale, a, [a.rank - 1])
+    columns = b_scale and lined_up("b_scale", b_scale, b, [max(b.rank - 2, 0)])
+    scales = {
+        "a_scale": rows and rows.broadcast((*batch, m, 1)),
+        "b_scale": columns and columns.broadcast((*batch, 1, n)),
+    }
+    return replace(problem, scales=scales)

@@ -1,9 +1,9 @@
 """Matrix products."""
 
-from pycudnn.engines.reference.arrays import Array, engine
+from pycudnn.engines.reference.arrays import Array, engine, summable
 from pycudnn.problems.problem import Problem
 
 
 @engine
 def plan(problem: Problem[None], a: Array, b: Array) -> Array:
-    return a @ b
+    return summable(a, problem.output.dtype) @ summable(b, problem.output.dtype)

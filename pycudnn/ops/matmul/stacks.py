@@ -1,14 +1,14 @@
 """A product as the libraries take it: one batch axis, and matrices that lie by rows or columns."""
 
 from dataclasses import replace
-from math import prod
+from math import gcd, prod
 
 from pycudnn.engines import Refusal, Rewrite
 from pycudnn.engines.answers import rewrite_to
-from pycudnn.problems.dtypes import HALVES, accumulator
+from pycudnn.problems.dtypes import HALVES, product_accumulator
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
-from pycudnn.problems.tensor import Tensor
+from pycudnn.problems.tensor import ALIGNED, Tensor
 
 _FEW_ROWS = 64
 """Matrices with fewer rows multiply much faster as one tall matrix than as a batch."""
@@ -17,12 +17,12 @@ _FEW_ROWS = 64
 def dtype_request(problem: Problem[None]) -> Rewrite | None:
     """Every engine gives a result in the factors' dtype, or in the one that it sums them in."""
     factors, out = problem["a"].dtype, problem.output
-    if out.dtype in (factors, accumulator(factors)):
+    if out.dtype in (factors, sums := product_accumulator(factors)):
         return None
     if out.dtype == "float64":
         widened = {name: replace(packed(problem[name]), dtype=out.dtype) for name in "ab"}
         return Rewrite(problem.with_tensors(widened))
-    return Rewrite(problem.with_tensors({"out": out.packed(accumulator(factors))}).plain())
+    return Rewrite(problem.with_tensors({"out": out.packed(sums)}).plain())
 
 
 def product_alone(problem: Problem[None]) -> Problem[None]:
@@ -63,6 +63,22 @@ def _stack(tensor: Tensor) -> Tensor | None:
     return replace(stack, shape=(count, rows, columns), strides=(apart, down, across))
 
 
+def alignment(stack: Tensor) -> int:
+    """That of every row, or column, of every matrix."""
+    return gcd(stack.alignment, stack.byte_strides[0], max(stack.byte_strides[1:]))
+
+
+def lies_in_vectors(tensor: Tensor) -> bool:
+    """Whether it is a stack that lies by rows, all of them aligned."""
+    stack = _stack(tensor)
+    return stack is not None and stack.strides[2] == 1 and alignment(stack) == ALIGNED
+
+
+def turned(tensor: Tensor) -> Tensor:
+    """With each matrix transposed."""
+    return tensor.transposed((*range(tensor.rank - 2), tensor.rank - 1, tensor.rank - 2))
+
+
 def _as_one_matrix(stack: Tensor) -> Tensor | None:
     count, rows, columns = stack.shape
     matrix = stack.view((count * rows, columns))
@@ -99,10 +115,8 @@ def as_stacks(problem: Problem[None], tall: bool = True) -> list[tuple[str, Tens
     if c.strides[2] == 1 and (c.strides[1] != 1 or c.shape[1] == 1):
         return [("a", a), ("b", b), ("out", c)]
     # A result that lies by columns is the transpose of b.T @ a.T.
-    turned = (
-        (name, _stack(t.transposed((0, 2, 1)))) for name, t in (("b", b), ("a", a), ("out", c))
-    )
-    return [(name, stack) for name, stack in turned if stack]
+    swapped = ((name, _stack(turned(t))) for name, t in (("b", b), ("a", a), ("out", c)))
+    return [(name, stack) for name, stack in swapped if stack]
 
 
 def with_residual(problem: Problem[None]) -> list[tuple[str, Tensor]] | None:
