@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+from eight_bits import FLOAT8S
 from support import FLOATS, REFERENCE
 
 INEXACT = [*FLOATS, np.dtype(np.complex64), np.dtype(np.complex128)]
@@ -17,6 +18,9 @@ def data(shape, dtype, kind="normal", seed=0, scale=1):
         return np.asarray(
             data((*shape, 2), np.finfo(dtype).dtype, kind, seed, scale).view(dtype)[..., 0]
         )
+    if dtype in FLOAT8S:
+        with np.errstate(all="ignore"):
+            return data(shape, np.float16, kind, seed, scale).astype(dtype)
     if dtype not in FLOATS:
         return np.asarray(_integers(random, shape, dtype, kind, scale))
     values, top = np.asarray(random.standard_normal(shape)), float(ml_dtypes.finfo(dtype).max)
@@ -93,7 +97,7 @@ def perturbed(array, size, seed=1):
         return np.asarray(
             perturbed(array.real, size, seed) + 1j * perturbed(array.imag, size, seed)
         )
-    if array.dtype not in FLOATS:
+    if array.dtype not in (*FLOATS, *FLOAT8S):
         return array.copy()
     with np.errstate(all="ignore"):
         values = array.astype(np.float64)

@@ -11,7 +11,15 @@ from pycudnn.ops.activation.problem import MODES, ActivationDescriptor
 from pycudnn.ops.pointwise.problem import COMPLEX_OPS, SIGNATURES
 from pycudnn.ops.reduction.problem import ReduceOp
 from pycudnn.ops.remap.resize import Coordinates, Rounding
-from pycudnn.problems.dtypes import COMPLEX, FLOATS, HALVES, INTEGERS, SHORT_INTEGERS
+from pycudnn.problems.dtypes import (
+    COMPLEX,
+    FLOAT8S,
+    FLOATS,
+    HALVES,
+    INTEGERS,
+    QUANTIZED,
+    SHORT_INTEGERS,
+)
 
 DTYPES = ["float32", "float16", "bfloat16", "float64"]
 ANY_DTYPE = [*DTYPES, *DTYPES, *INTEGERS, "bool"]
@@ -31,6 +39,7 @@ class Case:
         views: how the arrays and then the outputs lie, in turn. With "host " they stay there.
         mode: "direct"; "capture"; "tuned", which also runs every candidate; or "uncompiled", as
             in a layer that has met many shapes.
+        meaning: where `call` takes no float64 arrays, a call that does and means the same.
     """
 
     call: str
@@ -41,6 +50,7 @@ class Case:
     scaling: tuple[float, float] = (1, 0)
     mode: str = "direct"
     settings: dict[str, object] = field(default_factory=dict)
+    meaning: str = ""
 
     @property
     def line(self):
@@ -58,6 +68,7 @@ class Drawing:
 
     def __init__(self, draw):
         self.draw, self.arrays = draw, {}
+        self.dtype = None  # That of a product's factors, where it is not to be drawn.
 
     def pick(self, *choices):
         return self.draw(st.sampled_from(choices))
@@ -139,7 +150,7 @@ def activation_option(d):
 
 
 def convolution_case(d, x_shape, w_shape, options, values):
-    dtype = d.pick("float32", *DTYPES, *["int32"] * (prod(x_shape) < 2**14))
+    dtype = d.dtype or d.pick("float32", *DTYPES, *["int32"] * (prod(x_shape) < 2**14))
     padded = options.get("padding") not in (0, "valid")
     # Engines differ on zero padding times a value that is not finite.
     finite = [each for each in values if each != "special"]
@@ -289,7 +300,7 @@ def bias_gradient(d):
 
 
 def matmul_case(d, a_shape, b_shape, *values):
-    dtype = d.pick("float32", *DTYPES)
+    dtype = d.dtype or d.pick("float32", *DTYPES)
     d.data("a", a_shape, dtype, *values)
     b_values = values or [each for each in VALUES if each != "offset"]
     d.data("b", b_shape, dtype, *b_values, scale=2.0 ** -(a_shape[-1].bit_length() // 2))
@@ -312,6 +323,107 @@ def large_matmul(d):
     k = d.pick(1024, 4096, 1000, 2**16, 2**20, 2**22 + 8)
     m, n = (min(d.pick(512, 1024, 1000, 64, 8, 777), max(2**23 // k, 2)) for _ in range(2))
     return matmul_case(d, (m, k), (k, n), "normal", "normal", "special")
+
+
+def large_tf32x3(d):
+    d.dtype = "float32"
+    case = d.pick(large_convolution, large_convolution, large_matmul)(d)
+    mode = "direct" if case.mode == "tuned" else case.mode
+    return replace(case, mode=mode, settings=case.settings | {"tf32": "x3"})
+
+
+def result_dtype(d):
+    """A convolution or a filter gradient that names another dtype than that of its factors."""
+    groups, (inputs, outputs) = d.pick(1, 1, 2, 8), (d.pick(1, 3, 8, 32) for _ in range(2))
+    x_shape = (d.between(1, 4), groups * inputs, *d.each(2, 5, 20))
+    w_shape, dtype = (groups * outputs, inputs, *d.each(2, 1, 4)), d.pick(*HALVES, *DTYPES)
+    given = keywords(stride=d.pick(1, 2), padding=d.pick(0, "same"), groups=groups)
+    result, y = (
+        d.pick("float32", "float32", *DTYPES),
+        f"shape_of_conv({x_shape}, {w_shape}, {given})",
+    )
+    d.data("x", x_shape, dtype, "normal", "integers")
+    if d.flag():
+        d.data("dy", y, dtype, "normal", "integers")
+        call = f"conv_backward_filter(x, dy, {w_shape}, {given}"
+    else:
+        d.data("w", w_shape, dtype, "normal", "integers", scale=0.25)
+        call = f"conv(x, w, {given}{d.residual(y, result, 'normal')}{activation_option(d)}"
+    engines = "graph", "classic", "kernel"
+    return d.case(f"dnn.{call}, dtype={result!r})", "products", engines=engines, tunes=True)
+
+
+def scale_of(d, name, shape, size=1):
+    """A number or a float32 array of about this size, which broadcasts to the shape."""
+    if d.pick(False, False, True):
+        return repr(size * d.pick(1.0, 0.5, 3.0))
+    seed = d.between(0, 999)
+    return d.let(name, f"np.asarray({size} * 2 ** data({d.broadcast(shape)}, 'f4', seed={seed}))")
+
+
+def quantization(d):
+    shape, dtype, wide = d.shape(0, 5), d.pick(*QUANTIZED), d.pick(*DTYPES)
+    which = d.pick("quantize", "quantize", "dequantize", "copy")
+    if which == "copy":
+        source, result = d.draw(st.permutations([d.pick(*FLOAT8S), d.pick(*ANY_DTYPE, *FLOAT8S)]))
+        d.data("x", shape, source, "wide", *VALUES)
+        given = keywords(dtype=result, layout=d.pick(None, "channels_last"))
+        case = d.case(f"dnn.copy(x, {given})", scales=result in FLOATS, engines=("kernel",))
+        return replace(case, meaning="dnn.copy(x, dtype='float64')" * (result in FLOAT8S))
+    if which == "dequantize":
+        d.data("q", shape, dtype, "wide", *VALUES)
+        scale = scale_of(d, "scale", shape)
+        case = d.case(f"dnn.dequantize(q, {scale}, {wide!r})", engines=())
+        return replace(case, meaning=f"dnn.copy(np.asarray(widest(q) * {scale}))")
+    d.data("x", shape, wide, "wide", "extreme", *VALUES)
+    scale = d.flag() and scale_of(d, "scale", shape, 2.0**-5)
+    call = f"dnn.quantize(x, {dtype!r}{f', scale={scale}' * bool(scale)})"
+    case = d.case(call, scales=False, engines=())
+    return replace(case, out=False, meaning=call.replace("=scale", "=np.asarray(scale, 'f4')"))
+
+
+def quantized_product(d):
+    """matmul and conv of int8 or FP8."""
+    sizes = 16, 32, 64, 8, 3, 1, 40
+    if d.flag():
+        method, names, given = "matmul", "ab", ""
+        batch, (m, n) = d.each(d.between(0, 2), 1, 3), (d.pick(*sizes, 130) for _ in range(2))
+        depth = d.pick(*sizes, 1000, 4096)
+        first, second = (*d.broadcast(batch), m, depth), (*d.broadcast(batch), depth, n)
+        along = (*first[:-1], 1), (*second[:-2], 1, n)
+    else:
+        method, names, groups = "conv", "xw", d.pick(1, 1, 1, 2)
+        rank, (n, inputs) = d.pick(2, 2, 1, 3), (d.pick(*sizes) for _ in range(2))
+        first = (d.between(1, 3), groups * inputs, *d.each(rank, 5, 24 // rank))
+        second, n = (groups * n, inputs, *d.each(rank, 1, 3)), groups * n
+        given = ", " + keywords(
+            stride=d.pick(1, 1, 2),
+            padding=d.pick(0, "same"),
+            dilation=d.pick(1, 1, 2),
+            groups=groups,
+            mode=d.pick("cross_correlation", "convolution"),
+        )
+        depth, along = prod(second[1:]), [(s[0], *(1,) * (rank + 1)) for s in (first, second)]
+    shape, integers = f"shape_of_{method}({first}, {second}{given})", d.flag()
+    for name, own, values in zip(names, (first, second), (VALUES, ["normal", "integers"])):
+        dtype = "int8" if integers else d.pick(FLOAT8S[0], *FLOAT8S)
+        d.data(name, own, dtype, *(["wide"] if integers else values))
+    result = d.pick(*DTYPES, *["int32"] * 2 * integers)
+    given += f", bias={d.data('bias', (n,), result, 'normal')}" if d.flag() else ""
+    given += d.residual(shape, result, "normal")
+    engines = "graph", "classic", "kernel"
+    if result == "int32":
+        call = f"dnn.{method}({', '.join(names)}{given})"
+        case = d.case(call, "products", scales=False, engines=engines, tunes=True)
+    else:
+        size = 2.0 ** -(depth.bit_length() // 4 + 6 * integers)
+        scales = [scale_of(d, f"{name}_scale", own, size) for name, own in zip(names, along)]
+        given += f"{activation_option(d)}, dtype={result!r}"
+        call = f"dnn.{method}({', '.join(names)}, scales=({', '.join(scales)}){given})"
+        wide = ", ".join(f"widest({name}) * {scale}" for name, scale in zip(names, scales))
+        case = d.case(call, "products", engines=engines, tunes=True)
+        case = replace(case, meaning=f"dnn.{method}({wide}{given})")
+    return replace(case, mode="uncompiled") if case.mode == "direct" and d.flag() else case
 
 
 def copy(d):
@@ -681,7 +793,8 @@ def attention(d):
 SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwise, reduction]
 SMALL += [few_channels, filtering, complex_numbers, pooling, norm, lrn, random, indexing, remap]
 SMALL += [grid, ctc, recurrent, group_norm, scatter, top_k, cumsum, attention]
-LARGE = [large_convolution, large_matmul, large_batch_norm]
+SMALL += [quantization, quantized_product, result_dtype]
+LARGE = [large_convolution, large_matmul, large_batch_norm, large_tf32x3]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}
 
 

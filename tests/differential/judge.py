@@ -6,6 +6,7 @@ conditioned call, and a jump such as that of `floor`, without a rule for each op
 """
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from itertools import cycle
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from unittest.mock import patch
 
 import ml_dtypes
 import numpy as np
+from eight_bits import FLOAT8S
 from support import FLOATS, REFERENCE, host, viewed
 
 from differential.arrays import (
@@ -30,9 +32,11 @@ from pycudnn import Cudnn, NotSupportedError, RnnDescriptor
 from pycudnn.runner import compiling
 
 CONTRACT = {"float64": 1e-13, "float32": 5e-5, "tf32": 2e-3, "float16": 2e-3, "bfloat16": 1e-2}
+CONTRACT["float8"] = 2e-3
 """The guide's bounds on the relative error of a convolution or matmul of normal data."""
 
 NAMES = {"np": np, "cpu": REFERENCE, "RnnDescriptor": RnnDescriptor}
+NAMES["widest"] = widest
 NAMES |= {
     function.__name__: function for function in (data, data_like, shape_of_conv, shape_of_matmul)
 }
@@ -79,8 +83,10 @@ class Expected:
         floats = [array for array in flat(self.arrays) if array.dtype in INEXACT]
         self.large = any(array.size >= LARGE for array in floats)
         self.precision = ml_dtypes.finfo(floats[0].dtype).dtype.name if floats else None
-        if self.precision == "float32" and case.settings.get("tf32"):
+        if self.precision == "float32" and case.settings.get("tf32") is True:
             self.precision = "tf32"
+        if case.meaning and case.sums == "products":  # Its factors have 8 bits.
+            self.precision = "float8" if flat(self.arrays)[0].dtype in FLOAT8S else "float32"
         first = each_array(
             host, self._evaluate(REFERENCE, each_array(np.copy, self.arrays), case.call)[0]
         )
@@ -91,7 +97,8 @@ class Expected:
         if any(dtype not in INEXACT for dtype in self.dtypes[: len(flat(first))]):
             # A number is compared with an array in that array's own dtype.
             native = self._flat(*self._evaluate(REFERENCE, each_array(np.copy, self.arrays)))
-            self.exact = [a if a.dtype in INEXACT else b for a, b in zip(self.exact, native)]
+            both = zip(self.dtypes, self.exact, native)
+            self.exact = [a if dtype in INEXACT else b for dtype, a, b in both]
         self.results = len(flat(first))
         self.bounds = self._bounds()
 
@@ -109,7 +116,7 @@ class Expected:
 
     def _reference(self, size, seed=1):
         arrays = each_array(partial(perturbed, size=size, seed=seed), self.arrays)
-        line = self.case.line
+        line = replace(self.case, call=self.case.meaning or self.case.call).line
         line = line.replace("'complex64'", "'complex128'")
         for dtype in FLOATS:
             line = line.replace(repr(dtype.name), "'float64'")
@@ -122,8 +129,9 @@ class Expected:
         added_to |= "backward_data" in case.call and "boundary" in case.call
         rounds = case.sums == "steps" or (case.sums == "products" and added_to)
         # cuDNN's gradient of LRN takes more from the rounded y than the reference does.
-        if self.precision and (rounds or self.precision == "tf32" or self._is_classic("lrn_back")):
-            dtype = {"tf32": "float16"}.get(self.precision, self.precision)
+        like_half = self.precision in ("tf32", "float8")
+        if self.precision and (rounds or like_half or self._is_classic("lrn_back")):
+            dtype = "float16" if like_half else self.precision
             return max(float(ml_dtypes.finfo(dtype).eps) / 2, 2.0**-50), dtype
         single = dtype not in (np.float64, np.complex128) or self.precision != "float64"
         return (2.0**-24, "float32") if single else (2.0**-52, "float64")
@@ -222,7 +230,8 @@ class Expected:
         if (found.dtype, found.shape) != (dtype, exact.shape):
             return f"it is {found.dtype} {found.shape}, and not {dtype} {exact.shape}"
         if bound is None:
-            return _first(found != exact, found, exact, "are wrong")
+            both_nan = (found != found) & (exact != exact)
+            return _first((found != exact) & ~both_nan, found, exact, "are wrong")
         found, top = widest(found), float(ml_dtypes.finfo(dtype).max)
         finite, same = np.isfinite(exact), (found == exact) | (np.isnan(found) & np.isnan(exact))
         if not self.case.sums and "backward" not in self.case.call:

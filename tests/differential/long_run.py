@@ -15,7 +15,7 @@ from differential.judge import check
 from differential.search import search
 
 SHARES = {"large_convolution": 8, "convolution": 4, "pointwise": 2, "norm": 2, "matmul": 2}
-SHARES |= {"attention": 6}
+SHARES |= {"attention": 6, "quantized_product": 3, "large_tf32x3": 2}
 """How much of the time a family gets, where that is not 1."""
 
 
