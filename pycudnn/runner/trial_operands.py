@@ -9,12 +9,13 @@ import numpy as np
 from pycudnn._ffi import lib, native
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.plan import binding
-from pycudnn.problems.dtypes import FLOAT8S, FLOATS
+from pycudnn.problems.dtypes import FLOAT8S, FLOATS, QUANTIZED
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Shape, padded_size
 
 _POSITIVE = 0x3C
-"""In every float type, this byte repeated is a positive number of about 1 at most."""
+"""In every float type, this byte repeated is a positive number of about 1 at most. A factor
+of int8 keeps it too."""
 _UPPER_HALF_OF = {"bfloat16": "float32", **dict.fromkeys(FLOAT8S, "float16")}
 """NumPy's types that stand in for those it lacks. An E4M3 read so keeps only its sign and order."""
 
@@ -42,7 +43,7 @@ class TrialOperands:
     def fill_all(self, stream: int) -> None:
         self._gpu.call(lib.cuMemsetD8Async, self.memory.value, _POSITIVE, self.nbytes, stream)
         for name, tensor in self._problem.tensors.items():
-            if name in self._problem.trial_values or tensor.dtype not in (*FLOATS, *FLOAT8S):
+            if name in self._problem.trial_values or tensor.dtype not in (*FLOATS, *QUANTIZED):
                 self.fill(name, self._problem.trial_values.get(name, 0), stream)
 
     def fill(self, name: str, value: float, stream: int, index: Shape | None = None) -> None:

@@ -98,16 +98,11 @@ def _epilogue(problem: Problem[None]) -> dict[str, int]:
     return attributes | {key: ALIGNED for key, name in _POINTERS.items() if name in problem.tensors}
 
 
-def _pointer_setter(product: Owned, attribute: str) -> Callable[[int], None]:
+def _pointer(product: Owned, attribute: str) -> tuple[Any, tuple[object, ...]]:
+    """Where a launch puts an address, and the arguments that then set the attribute to it."""
     address = ffi.new("uintptr_t *")
     code = getattr(lib, f"CUBLASLT_MATMUL_DESC_{attribute.upper()}")
-    setting = product.value, code, address, ffi.sizeof("uintptr_t")
-
-    def set_pointer(value: int) -> None:
-        address[0] = value
-        call_cublas(lib.cublasLtMatmulDescSetAttribute, *setting)
-
-    return set_pointer
+    return address, (product.value, code, address, ffi.sizeof("uintptr_t"))
 
 
 def _scaled(
@@ -115,13 +110,14 @@ def _scaled(
 ) -> tuple[Callable[..., None], list[object]]:
     """The function and arguments that also set every pointer, and put "factor" into alpha."""
     used = {key: name for key, name in _POINTERS.items() if name in problem.tensors}
-    setters, alpha = [_pointer_setter(product, key) for key in used], ffi.new("float *")
+    pointers, alpha = [_pointer(product, key) for key in used], ffi.new("float *")
 
     def multiply_scaled(own_alpha: float, factor: float, *rest: Any) -> None:
         alpha[0] = own_alpha * factor
-        for setter, address in zip(setters, rest):
-            setter(address)
-        multiply(*rest[len(setters) :])
+        for (address, setting), value in zip(pointers, rest):
+            address[0] = value
+            call_cublas(lib.cublasLtMatmulDescSetAttribute, *setting)
+        multiply(*rest[len(pointers) :])
 
     arguments = [alpha if each is ALPHA else each for each in arguments]
     return multiply_scaled, ["alpha", "factor", *used.values(), *arguments]
@@ -176,8 +172,7 @@ def _algorithms(problem: Problem[None], target: Target) -> Answer:
     found, count = ffi.new("cublasLtMatmulHeuristicResult_t[]", room), ffi.new("int *")
     query = handle.value, product.value, *described, preference.value, room, found, count
     call_cublas(lib.cublasLtMatmulAlgoGetHeuristic, *query)
-    address = ffi.new("uintptr_t *")
-    setting = product.value, lib.CUBLASLT_MATMUL_DESC_BIAS_POINTER, address, ffi.sizeof("uintptr_t")
+    address, setting = _pointer(product, "bias_pointer")
 
     def multiply(*arguments: object, _owner: object = found) -> None:
         call_cublas(lib.cublasLtMatmul, *arguments, queue.stream)
@@ -254,7 +249,8 @@ def _reads_the_residual_slowly(problem: Problem[None]) -> bool:
 
 
 def epilogues(problem: Problem[None], target: Target) -> list[Choice]:
-    aligned = all(tensor.alignment >= ALIGNED for tensor in problem.tensors.values())
+    arrays = (tensor for name, tensor in problem.tensors.items() if name not in problem.scales)
+    aligned = all(tensor.alignment >= ALIGNED for tensor in arrays)
     if not (aligned and suits_an_epilogue(problem)) or problem.output.dtype == "float64":
         return []
     # With an alpha of 0, cuBLASLt 13.1 may leave the bias out.

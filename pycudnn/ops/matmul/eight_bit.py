@@ -19,6 +19,7 @@ from pycudnn.ops.matmul.stacks import (
     stack_request,
     suits_an_epilogue,
     turned,
+    with_residual,
 )
 from pycudnn.ops.quantization.products import suits_tensor_cores
 from pycudnn.problems.dtypes import HALVES, QUANTIZED, product_accumulator
@@ -61,32 +62,29 @@ def _layout_request(problem: Problem[None]) -> Rewrite | Refusal | None:
     return stack_request(problem, wanted.with_tensors(tensors))
 
 
-def _scale_vectors(problem: Problem[None]) -> dict[str, Tensor] | None:
-    """The arrays of scales as dense vectors, if all is one matrix with a scale for each row and
-    each column.
+def _fusable_scales(problem: Problem[None], mixes: bool) -> dict[str, Tensor] | None:
+    """The arrays of scales as a library reads them, if it can: each a single value, or for a
+    product that is one matrix, a dense vector. Unless it `mixes`, it takes two vectors or none.
     """
-    *_, (_, c) = as_stacks(problem)
     arrays = {name: scale for name, scale in problem.scales.items() if scale}
-    wanted = {name: packed(scale) for name, scale in arrays.items()}
+    if all(scale.span == 1 for scale in arrays.values()):
+        return {name: replace(scale, alignment=ALIGNED) for name, scale in arrays.items()}
+    stacks = ("residual" in problem.tensors and with_residual(problem)) or as_stacks(problem)
+    (count, _, columns), vectors = stacks[2][1].shape, {}
     if "a_scale" in arrays:  # Its rows are those of every matrix in the batch.
-        wanted["a_scale"] = Tensor.dense(arrays["a_scale"].shape, "float32")
-    columns = wanted.get("b_scale")
-    return wanted if c.shape[0] == 1 and (not columns or columns.span == c.shape[2]) else None
+        vectors["a_scale"] = Tensor.dense(arrays["a_scale"].shape, "float32")
+    if "b_scale" in arrays:
+        vectors["b_scale"] = packed(arrays["b_scale"])
+        count *= vectors["b_scale"].span // columns
+    return vectors if count == 1 and (mixes or len(vectors) == 2) else None
 
 
-def _scales_request(problem: Problem[None], mixes: bool) -> Rewrite | Refusal | None:
-    """Unless the library `mixes` them, the scales must be two vectors, or else none."""
-    arrays = [scale for scale in problem.scales.values() if scale]
-    if all(scale.span == 1 for scale in arrays):
-        return None
-    vectors = _scale_vectors(problem)
-    if vectors is None or not (mixes or len(vectors) == 2):
-        return Refusal("it has no such scales")
-    return rewrite_to(problem.with_stand_ins(vectors), problem)
-
-
-def _fused_or_not(problem: Problem[None], fused: list[Choice]) -> Choices:
-    return Choices([*fused, Choice("unfused", partial(Rewrite, _alone(problem)), fallback=True)])
+def _fused_or_not(problem: Problem[None], fused: list[Choice], mixes: bool) -> Answer:
+    unfused = Rewrite(_alone(problem))
+    if not fused or (scales := _fusable_scales(problem, mixes)) is None:
+        return unfused
+    ways = Choices([*fused, Choice("unfused", lambda: unfused, fallback=True)])
+    return rewrite_to(problem.with_stand_ins(scales), problem) or ways
 
 
 def with_cublaslt(problem: Problem[None], target: Target) -> Answer:
@@ -98,10 +96,7 @@ def with_cublaslt(problem: Problem[None], target: Target) -> Answer:
         return classic.algorithms(problem, target)
     # Beside a float32 result, cuBLASLt would read the bias as bfloat16.
     fuses = "bias" not in problem.tensors or problem.output.dtype in HALVES
-    request = _scales_request(problem, mixes=False)
-    if not fuses or isinstance(request, Refusal):
-        return Rewrite(_alone(problem))
-    return request or _fused_or_not(problem, classic.epilogues(problem, target))
+    return _fused_or_not(problem, classic.epilogues(problem, target) * fuses, mixes=False)
 
 
 def with_cudnn(problem: Problem[None], target: Target) -> Answer:
@@ -110,11 +105,8 @@ def with_cudnn(problem: Problem[None], target: Target) -> Answer:
     if problem.is_plain:
         return graph.engines(problem, target)
     fuses = epilogue.fuses(problem) and suits_an_epilogue(problem)
-    request = _scales_request(problem, mixes=True)
-    if not fuses or "residual" in problem.tensors or isinstance(request, Refusal):
-        return Rewrite(_alone(problem))
-    fused = Choice("fused", partial(graph.engines, problem, target))
-    return request or _fused_or_not(problem, [fused])
+    fused = [Choice("fused", partial(graph.engines, problem, target))]
+    return _fused_or_not(problem, fused * (fuses and "residual" not in problem.tensors), mixes=True)
 
 
 def for_library(engine: Engine, in_8_bits: Callable[[Problem[None], Target], Answer]) -> Engine:

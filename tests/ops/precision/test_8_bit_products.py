@@ -145,6 +145,19 @@ def test_the_two_kinds_of_fp8_mix(held, dtypes):
     assert_rounded(held.matmul(a, b), product, "f4")
 
 
+@fast_types
+@pytest.mark.parametrize("kind", ["tensors", "vectors"])
+def test_a_batch_that_shares_its_weights_and_its_residual(dnn, dtype, kind):
+    a, b, product = factors(dnn, dtype, m=192)
+    a_scale, b_scale = SCALES[kind](192, 32)
+    exact, residual = (product * a_scale * b_scale).reshape(3, 64, 32), small_integers((64, 32))
+    scales = a_scale.reshape(3, 64, 1) if a_scale.ndim else a_scale, b_scale
+    scales = tuple(viewed(each, "offset", dnn) for each in scales)
+    assert_equal(dnn.matmul(a.reshape(3, 64, 64), b, scales=scales), exact)
+    found = dnn.matmul(a.reshape(3, 64, 64), b, scales=scales, residual=residual)
+    assert_equal(found, exact + residual)
+
+
 @each_type
 def test_a_half_result_is_scaled_before_it_is_rounded(held, dtype):
     a = np.full((16, 64), 96, dtype)
