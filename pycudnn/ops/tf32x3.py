@@ -30,9 +30,10 @@ from pycudnn.runner.composition import Composer, Value
 from pycudnn.runner.operation import Operation
 
 ALGORITHM = "three TF32 products"
-MAX_DEPTH = 8192
+MAX_DEPTH = 4096
 """The most products in one sum. Tensor cores truncate at each addition, so the error grows in
-proportion to their number, and not with its root."""
+proportion to their number, and not with its root. At half a unit for every eight terms it is then
+about 4e-5 if a kernel takes the parts in the worst order, and a third of that in ours."""
 BYTES_PER_ELEMENT = 12
 ARCHITECTURES = (80, 90, 100, 103)
 """On the others, tensor cores are at most twice as fast in TF32 as the plain cores in float32."""

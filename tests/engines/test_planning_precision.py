@@ -1,10 +1,14 @@
 """cuDNN and NVRTC accept the steps for the 8-bit types and for tf32="x3", with no GPU."""
 
+from dataclasses import replace
+
 import absent_gpu
 import pytest
 from absent_gpu import plan
 
+from pycudnn.engines import Choice, Choices
 from pycudnn.ops import convolution, copy, matmul, quantization, tf32x3
+from pycudnn.ops.convolution import ranking
 from pycudnn.problems.tensor import Tensor
 
 OPTIONS = 1, 1, 1, 1, "cross_correlation", None
@@ -47,6 +51,25 @@ def test_an_8_bit_layer_has_a_plan_that_cudnn_need_not_compile(dtype, result, pi
     assert info.engine == "graph"
     assert "x: held as float32" in info.copies
     assert info.algorithm.endswith("in 3 pieces") == pieces
+
+
+def test_a_list_of_fp8_kernels_is_timed_once_and_its_winner_kept(monkeypatch, tmp_path):
+    seconds, timed = {"first": 3.0, "broken": float("inf"), "best": 1.0}, []
+    monkeypatch.setenv("PYCUDNN_CACHE", str(tmp_path))
+    monkeypatch.setattr(ranking, "_seconds", lambda *a: timed.append(1) or seconds[a[2].name])
+    target = replace(absent_gpu.h200(), profile=None)
+    monkeypatch.setattr(type(target), "platform", "a GPU")
+
+    def order(batch):
+        monkeypatch.setattr(ranking, "_winners", {})  # As in a new process.
+        x, w = (last(s, "float8_e4m3fn") for s in [(batch, 256, 28, 28), (256, 256, 3, 3)])
+        problem = convolution.CONV.check(x, w, None, None, *OPTIONS, None)
+        choices = Choices(Choice(name, None) for name in seconds)
+        return [choice.name for choice in ranking.ranked(problem, target, choices).options]
+
+    assert (order(1), len(timed)) == (["first", "broken", "best"], 0)
+    assert order(32) == order(64) == ["best", "first", "broken"]
+    assert len(timed) == 3
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,11 @@ from pycudnn.runner.composition import Composer, scaling_of
 from pycudnn.runner.operation import Operation
 
 _SUM = unheld(reduction.REDUCE)
-# How many products it takes, on an H200, to win back the time of splitting one element, of moving
-# one result to its layout, and of the added launches.
+# How many products it takes to win back the time of splitting one element, of moving one result to
+# its layout, and of the added launches. They are estimates from an H200's bandwidth and rates.
 _SPLIT_COST, _RESULT_COST, _LAUNCH_COST = 100, 50, 2**28
+_MIN_CHANNELS = 32
+"""Fewer would leave most of a tensor core's tile empty."""
 
 
 def _summed_axes(problem: Problem[Convolution]) -> dict[str, int]:
@@ -37,6 +39,8 @@ def _most_in_one_sum(problem: Problem[Convolution]) -> int:
 def pays(problem: Problem[Convolution]) -> bool:
     geometry = problem.params
     if geometry.exact_in_tf32 or geometry.algorithm or geometry.groups > 1:
+        return False
+    if min(problem["w"].shape[:2]) < _MIN_CHANNELS:
         return False
     split = sum(problem[name].size for name in problem.inputs)
     cost = _SPLIT_COST * split + _RESULT_COST * problem.output.size + _LAUNCH_COST

@@ -15,6 +15,7 @@ from eight_bits import (
 from support import BFLOAT16, REFERENCE, assert_equal, host, small_integers, viewed, wide
 
 from pycudnn import Cudnn
+from pycudnn.ops.convolution import ranking
 from pycudnn.ops.quantization import products
 from pycudnn.runner import compiling
 
@@ -308,6 +309,16 @@ def test_every_plan_of_a_conv_meets_the_contract(gpu, dtype, channels):
         assert relative_error(gpu.conv(*operands, scales=(0.5, 0.25)), exact) < BOUNDS[dtype], (
             candidate
         )
+
+
+@pytest.mark.gpu
+def test_the_kernel_that_wins_for_fp8_meets_the_contract_on_long_sums(gpu):
+    needs_fp8(gpu, E4M3)
+    x, w = spread((32, 1024, 14, 14), E4M3), spread((128, 1024, 3, 3), E4M3, 1)
+    assert 32 * 12 * 12 * w.size >= ranking.WORTH_TIMING
+    found = host(gpu.conv(viewed(x, "last", gpu), viewed(w, "last", gpu), scales=(0.5, 0.25)))
+    assert (gpu.last_plan.fused, gpu.last_plan.copies) == (True, ())
+    assert relative_error(found[::8], REFERENCE.conv(wide(x[::8]), wide(w)) / 8) < BOUNDS[E4M3]
 
 
 @pytest.mark.gpu
