@@ -17,7 +17,14 @@ from pycudnn.engines import Settings
 from pycudnn.ops.base import Array
 from pycudnn.ops.copy import COPY_FROM, TO_HOST
 from pycudnn.problems import views
-from pycudnn.problems.dtypes import COMPLEX, dtype_name, is_byte_swapped, numpy_dtype, public_dtype
+from pycudnn.problems.dtypes import (
+    COMPLEX,
+    ML_DTYPES,
+    dtype_name,
+    is_byte_swapped,
+    numpy_dtype,
+    public_dtype,
+)
 from pycudnn.problems.messages import warn
 from pycudnn.problems.options import Ints, flag, integer, is_sequence, shape_option
 from pycudnn.problems.tensor import Shape, Tensor
@@ -84,7 +91,7 @@ class DeviceBuffer(View):
 
     @property
     def dtype(self) -> Any:
-        """A NumPy dtype. Without ml_dtypes, bfloat16 is the string "bfloat16"."""
+        """A NumPy dtype. Without ml_dtypes, bfloat16 and the 8-bit floats are their names."""
         return public_dtype(self._tensor.dtype)
 
     @property
@@ -270,8 +277,10 @@ class DeviceBuffer(View):
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self._device.dlpack[0] != CUDA or self._tensor.dtype == "bfloat16":
-            raise AttributeError("only DLPack can describe a bfloat16 buffer, or one on the cpu")
+        if self._device.dlpack[0] != CUDA or self._tensor.dtype in ML_DTYPES:
+            raise AttributeError(
+                "only DLPack can describe a bfloat16 or FP8 buffer, or one on the cpu"
+            )
         tensor = self._exported_tensor()
         return {
             "version": 3,

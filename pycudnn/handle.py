@@ -31,6 +31,7 @@ from pycudnn.ops.matmul import MatmulOperations
 from pycudnn.ops.norm import NormOperations
 from pycudnn.ops.pointwise import PointwiseOperations
 from pycudnn.ops.pooling import PoolingOperations
+from pycudnn.ops.quantization import QuantizationOperations
 from pycudnn.ops.reduction import ReductionOperations
 from pycudnn.ops.remap import RemapOperations
 from pycudnn.ops.rnn import RnnOperations
@@ -39,7 +40,7 @@ from pycudnn.ops.top_k import TopKOperations
 from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
-from pycudnn.problems.options import Ints, choice, flag, integer
+from pycudnn.problems.options import Ints, choice, flag, integer, tf32_option
 from pycudnn.problems.tensor import Layout, within_limits, within_memory
 from pycudnn.raw.call import HandleOwner
 from pycudnn.raw.objects import Handle
@@ -90,6 +91,7 @@ class Cudnn(
     NormOperations,
     PointwiseOperations,
     PoolingOperations,
+    QuantizationOperations,
     ReductionOperations,
     RemapOperations,
     RnnOperations,
@@ -103,7 +105,8 @@ class Cudnn(
     Args:
         device: a GPU's number, or "cpu" for the NumPy reference.
         stream: a `Stream`, another library's stream or an integer. None is CUDA's default stream.
-        tf32: lets float32 products round their inputs to TF32.
+        tf32: True lets float32 products round their inputs to TF32. "x3" lets them run as three
+            TF32 products of their inputs' high and low parts, within float32's accuracy contract.
         deterministic: uses only algorithms that give the same bits in every run.
         autotune: times the plans of each new convolution or matmul, and keeps the result on disk.
         workspace_limit: the most bytes that an engine may use as workspace.
@@ -115,14 +118,16 @@ class Cudnn(
         device: DeviceName = 0,
         *,
         stream: StreamLike = None,
-        tf32: bool = False,
+        tf32: bool | Literal["x3"] = False,
         deterministic: bool = False,
         autotune: bool = False,
         workspace_limit: int = 2**30,
         engine: EngineName = "auto",
     ) -> None:
+        mode = tf32_option(tf32)
         settings = Settings(
-            tf32=flag("tf32", tf32),
+            tf32=mode is True,
+            tf32x3=mode == "x3",
             deterministic=flag("deterministic", deterministic),
             autotune=flag("autotune", autotune),
             workspace_limit=integer("workspace_limit", workspace_limit, 0),

@@ -125,7 +125,8 @@ def _read_interface(array: Any, stream: int) -> Reading:
         address, read_only = interface["data"]
         typestr, strides = interface["typestr"], interface.get("strides")
         producer = interface.get("stream")
-        if "V" in typestr and hasattr(array, "__dlpack__"):  # It has no name for bfloat16.
+        # It has no name for bfloat16 or FP8.
+        if ("V" in typestr or typestr[1:] == "f1") and hasattr(array, "__dlpack__"):
             address, form, _, owner = _read_dlpack(array, stream)
             return address, form._replace(writable=not read_only), producer, owner
         form = _interface_form(

@@ -11,13 +11,18 @@ from pycudnn.raw.objects import Handle, borrowed_handle
 
 @dataclass(frozen=True)
 class Settings:
-    """The choices of a handle that bear on planning."""
+    """The choices of a handle that bear on planning.
+
+    Attributes:
+        tf32x3: the handle has `tf32="x3"`. `tf32` is then false, since no input may be rounded.
+    """
 
     tf32: bool = False
     deterministic: bool = False
     autotune: bool = False
     workspace_limit: int = 2**30
     engine: str = "auto"
+    tf32x3: bool = False
 
 
 @dataclass(frozen=True)

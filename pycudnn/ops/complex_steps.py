@@ -74,7 +74,7 @@ def _in_place(value: Value, axis: int) -> Value | None:
     return value.view(view) if view else None
 
 
-def _once(value: Value, *kept: int) -> Value:
+def without_repeats(value: Value, *kept: int) -> Value:
     """Without its repeats along broadcast axes, so that a copy stays as small as the original."""
     axes = enumerate(zip(value.tensor.shape, value.tensor.strides))
     shape = tuple(size if step or axis in kept else 1 for axis, (size, step) in axes)
@@ -88,7 +88,7 @@ def real_temporary(
     return steps.temporary(Tensor.dense(_doubled(like.shape, *axes), COMPLEX[like.dtype], order))
 
 
-def _repeated(value: Value, shape: Shape) -> Value:
+def repeated(value: Value, shape: Shape) -> Value:
     return value if value.tensor.shape == shape else value.view(value.tensor.broadcast(shape))
 
 
@@ -96,13 +96,13 @@ def interleaved(steps: Composer, value: Value, axis: int) -> Value:
     """A complex input as a real one, with its parts interleaved along an axis."""
     if view := _in_place(value, axis):
         return view
-    once = _once(value, axis)
+    once = without_repeats(value, axis)
     source, real = (
         _beside(once, axis),
         real_temporary(steps, once.tensor, [axis], once.tensor.order),
     )
     copy(steps, source, real.view(real.tensor.reshaped(source.tensor.shape)))
-    return _repeated(real, _doubled(value.tensor.shape, axis))
+    return repeated(real, _doubled(value.tensor.shape, axis))
 
 
 @contextmanager
@@ -123,9 +123,9 @@ def blocks(
     steps: Composer, weights: Value, outputs: int, inputs: int, conjugate: bool = False
 ) -> Value:
     """Each weight a + bi as [[a, -b], [b, a]], with its rows along the axis `outputs`."""
-    once, sign = _once(weights, outputs, inputs), -1.0 if conjugate else 1.0
+    once, sign = without_repeats(weights, outputs, inputs), -1.0 if conjugate else 1.0
     real = real_temporary(steps, once.tensor, [outputs, inputs], once.tensor.order)
     for row, column, factor in (0, 0, 1.0), (0, 1, -sign), (1, 0, sign), (1, 1, 1.0):
         place = every_other(real, {outputs: row, inputs: column})
         copy(steps, part(once, row != column), place, factor)
-    return _repeated(real, _doubled(weights.tensor.shape, outputs, inputs))
+    return repeated(real, _doubled(weights.tensor.shape, outputs, inputs))

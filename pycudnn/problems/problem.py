@@ -16,7 +16,7 @@ Scaling = Literal["none", "accumulate", "general"]
 
 @dataclass(frozen=True)
 class Problem(Generic[P]):
-    """`outputs = activation(alpha * op(inputs) + addends + beta * outputs)`
+    """`outputs = activation(alpha * scales * op(inputs) + addends + beta * outputs)`
 
     Engines know an operand by its name here, as in `problem["x"]`. The operands are in the order of
     the operation's own, and one that this call leaves out is None.
@@ -33,6 +33,8 @@ class Problem(Generic[P]):
         constants: the scalars that follow from the shapes, in place of the call's.
         lengths: for each operand that holds lengths, the greatest. Those on the host are checked
             at every call.
+        scales: float32 arrays that broadcast to the output, as addends do. One that the call gave
+            as a number is None. The product of those numbers is the scalar "factor".
     """
 
     inputs: Operands
@@ -47,10 +49,11 @@ class Problem(Generic[P]):
     trial_values: Mapping[str, float] = field(default_factory=dict)
     constants: Mapping[str, float] = field(default_factory=dict)
     lengths: Mapping[str, int] = field(default_factory=dict)
+    scales: Operands = field(default_factory=dict)
 
     @cached_property
     def operands(self) -> Operands:
-        return {**self.inputs, **self.addends, **self.outputs, **self.updated}
+        return {**self.inputs, **self.scales, **self.addends, **self.outputs, **self.updated}
 
     @cached_property
     def tensors(self) -> Mapping[str, Tensor]:
@@ -75,8 +78,8 @@ class Problem(Generic[P]):
 
     @property
     def has_epilogue(self) -> bool:
-        """Whether it has addends or an activation."""
-        return any(self.addends.values()) or self.activation is not None
+        """Whether it has scales, addends or an activation."""
+        return bool(self.scales) or any(self.addends.values()) or self.activation is not None
 
     @property
     def is_plain(self) -> bool:
@@ -84,14 +87,17 @@ class Problem(Generic[P]):
 
     def plain(self) -> "Problem[P]":
         """The operation alone, with nothing done to its result."""
-        return replace(self, addends=dict.fromkeys(self.addends), scaling="none", activation=None)
+        addends = dict.fromkeys(self.addends)
+        return replace(self, addends=addends, scaling="none", activation=None, scales={})
 
     def with_tensors(self, changes: Operands) -> "Problem[P]":
-        inputs, addends, outputs, updated = (
+        inputs, scales, addends, outputs, updated = (
             {name: changes.get(name, old) for name, old in group.items()}
-            for group in (self.inputs, self.addends, self.outputs, self.updated)
+            for group in (self.inputs, self.scales, self.addends, self.outputs, self.updated)
         )
-        return replace(self, inputs=inputs, addends=addends, outputs=outputs, updated=updated)
+        return replace(
+            self, inputs=inputs, scales=scales, addends=addends, outputs=outputs, updated=updated
+        )
 
     def in_pairs(self) -> "Problem[P]":
         """With each tensor as its `pairs`, for an operation that treats the two parts alike."""

@@ -125,7 +125,7 @@ class _Copies(Steps):
         """Writes an output from a plain result, with the problem's scaling and epilogue."""
         last = copy_problem(source, problem[name], 0.0 if source else problem.empty_value)
         last = replace(last, addends=problem.addends, activation=problem.activation)
-        self._add_copy(replace(last, scaling=problem.scaling), at, name)
+        self._add_copy(replace(last, scaling=problem.scaling, scales=problem.scales), at, name)
 
 
 def is_empty(problem: Problem[Any]) -> bool:
@@ -169,7 +169,8 @@ def _around(inner: Plan, problem: Problem[Any], request: Rewrite, target: Target
             copies.append((name, _reason(old, stand_in) if stand_in != old else "held aside"))
             if not is_output:
                 if stand_in.shape != old.shape:
-                    steps.copy(None, start, stand_in, start)
+                    whole = Tensor.dense((stand_in.span,), stand_in.dtype)
+                    steps.copy(None, start, whole, start)
                 once = tuple(n if step else 1 for n, step in zip(old.shape, inside.strides))
                 steps.copy(replace(old, shape=once), name, replace(inside, shape=once), at)
         if (is_output and finishes) or (name in sources and (is_output or name in problem.updated)):

@@ -25,8 +25,8 @@ from pycudnn.runner.operands import (
     HostForm,
     host_array,
     host_form,
+    list_dtype,
     literal_array,
-    literal_dtype,
 )
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.overlap import overlaps_itself
@@ -101,9 +101,7 @@ class BoundOperands:
             return host_array(value, writing)
         if described:
             return literal_array(value, described.tensor.dtype, op.floating)
-        if op.names[slot] in op.own_dtype:
-            return literal_array(value, None, op.floating)
-        dtype = literal_dtype(op, self.operands, self.session.queue.stream)
+        dtype = list_dtype(op, op.names[slot], self.operands, self.session.queue.stream)
         return literal_array(value, dtype, op.floating)
 
     def _bind_host(self, slot: int, array: NDArray[Any], described: Described | None) -> str:

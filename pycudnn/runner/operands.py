@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 
 from pycudnn.device.protocols import reader_for
 from pycudnn.device.view import View
-from pycudnn.problems.dtypes import COMPLEX, FLOATS, SHORT_INTEGERS, dtype_name, numpy_dtype
+from pycudnn.problems.dtypes import (
+    COMPLEX,
+    FLOAT8S,
+    FLOATS,
+    SHORT_INTEGERS,
+    dtype_name,
+    numpy_dtype,
+)
 from pycudnn.problems.tensor import Shape, Tensor, within_limits
 from pycudnn.runner.operation import Operation
 
@@ -94,9 +101,17 @@ def literal_array(value: object, dtype: str | None, floating: bool) -> NDArray[A
         dtype = "complex64" if dtype == "float32" else natural
     with np.errstate(all="ignore"):
         converted = array.astype(numpy_dtype(dtype))
-    if dtype not in (*FLOATS, *COMPLEX) and not np.array_equal(array, converted):
+    if dtype not in (*FLOATS, *FLOAT8S, *COMPLEX) and not np.array_equal(array, converted):
         raise TypeError(f"it holds values that the arrays' dtype, {dtype}, cannot")
     return converted
+
+
+def list_dtype(op: Operation, name: str, operands: Sequence[object], stream: int) -> str | None:
+    """The dtype that a list takes as the operand of this name. With None it keeps its own."""
+    for names, dtype_for in op.groups.items():
+        if name in names:
+            return dtype_for(literal_dtype(op, operands, stream))
+    return None if name in op.own_dtype else literal_dtype(op, operands, stream)
 
 
 def literal_dtype(op: Operation, operands: Sequence[object], stream: int) -> str | None:

@@ -11,6 +11,7 @@ from pycudnn.problems.problem import Problem
 
 Recipe = Callable[["Operation", Problem[Any]], Composition]
 """Makes a problem of an operation out of simpler ones, which may be of that same operation."""
+ListDtype = Callable[[str | None], str | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +19,7 @@ class Operation:
     """A call's operands are its inputs, then its outputs, then those it updates in place.
 
     Attributes:
-        inputs: their names, with the problem's addends last.
+        inputs: their names, with the problem's scales and then its addends last.
         check: takes a Tensor or None for each input and updated operand, and then the options.
             It raises TypeError or ValueError, or returns the problem with new, dense outputs.
         engines: by name, in the order in which to try them. Every device has "composition".
@@ -30,7 +31,10 @@ class Operation:
         own_dtype: operands that need not have the others' dtype, and lend theirs to no list.
         widens: inputs that may hold 8- or 16-bit integers beside floats, and then lend that dtype
             to no list.
+        groups: operands that share a dtype apart from the others. Each group's function gives
+            the dtype of its lists, from the one that the other lists take.
         takes_complex: without it, a complex operand or result is refused.
+        takes_float8: likewise for the 8-bit floats.
         recipe: gives one for the problems that no engine of a GPU may be asked to run.
         unaided: the engines that can run such a problem all the same, and are tried first.
         floating: whether lists of integers are read as floats when no array sets the dtype.
@@ -58,7 +62,9 @@ class Operation:
     aliases: frozenset[str] = field(default_factory=frozenset)
     own_dtype: frozenset[str] = field(default_factory=frozenset)
     widens: frozenset[str] = field(default_factory=frozenset)
+    groups: Mapping[tuple[str, ...], ListDtype] = field(default_factory=dict)
     takes_complex: bool = False
+    takes_float8: bool = False
     recipe: Callable[[Problem[Any]], Recipe | None] = lambda problem: None
     unaided: Callable[[Problem[Any]], Mapping[str, Engine]] = lambda problem: {}
     floating: bool = True

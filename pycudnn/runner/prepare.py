@@ -11,7 +11,7 @@ from pycudnn.engines import Target
 from pycudnn.engines.plan import Route, binding, rebound
 from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import is_verbatim
-from pycudnn.problems.dtypes import COMPLEX, FLOATS, numpy_dtype
+from pycudnn.problems.dtypes import COMPLEX, FLOAT8S, FLOATS, numpy_dtype
 from pycudnn.problems.problem import Problem, Scaling
 from pycudnn.problems.tensor import Tensor, within_limits, within_memory
 from pycudnn.runner.choosing import Chosen, ChosenBy, choose
@@ -116,11 +116,16 @@ def refuse_overlap(op: Operation, i: int, j: int, a: Any, b: Any) -> None:
         raise ValueError(f"{op.names[j]} overlaps {op.names[i]}{hint}")
 
 
-def _refuse_complex(op: Operation, name: str, tensor: Tensor | None) -> None:
+def _refuse_dtype(op: Operation, name: str, tensor: Tensor | None) -> None:
     if tensor and tensor.dtype in COMPLEX and not op.takes_complex:
         raise TypeError(
             f"{name} is {tensor.dtype}, but this operation takes no complex numbers. "
             "The views .real and .imag give the parts"
+        )
+    if tensor and tensor.dtype in FLOAT8S and not op.takes_float8:
+        raise TypeError(
+            f"{name} is {tensor.dtype}, but this operation takes no 8-bit floats. "
+            "dnn.dequantize and dnn.copy give a wider type"
         )
 
 
@@ -132,7 +137,7 @@ def checked(
     for slot, (name, tensor) in enumerate(zip(op.names, tensors)):
         if tensor is None and slot not in outputs and name not in op.optional:
             raise TypeError(f"{name} is None, but must be an array")
-        _refuse_complex(op, name, tensor)
+        _refuse_dtype(op, name, tensor)
         if tensor and slot >= outputs.start and overlaps_itself(untyped_array(0, tensor)):
             raise ValueError(f"{name} overlaps itself: it is {tensor}")
     problem = op.check(*tensors[: outputs.start], *tensors[outputs.stop :], *options)
@@ -144,7 +149,7 @@ def checked(
             if out:
                 raise ValueError(f"{name} was given, but this call has no such result")
             continue
-        _refuse_complex(op, "the result", result)
+        _refuse_dtype(op, "the result", result)
         if scaling != "none" and result.dtype not in (*FLOATS, *COMPLEX):
             raise TypeError(f"alpha and beta need a floating result, and this is {result.dtype}")
         if out is None:

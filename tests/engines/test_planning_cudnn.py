@@ -74,7 +74,9 @@ def test_no_filter_gradient_adds_its_parts_in_a_half_type(monkeypatch, dtype):
     assert answers == {Refusal("an engine accumulates in low precision")}
 
 
-@pytest.mark.parametrize("file", ["compiled_graphs.py", "compiled_attention.py"])
+@pytest.mark.parametrize(
+    "file", ["compiled_graphs.py", "compiled_attention.py", "compiled_8_bit.py"]
+)
 def test_the_graphs_that_cudnn_compiles(tmp_path, file):
     """cuDNN offers those only where it finds a driver, so it gets one that does nothing."""
     (header,) = {p for entry in sys.path for p in Path(entry).glob("nvidia/*/include/cuda.h")}

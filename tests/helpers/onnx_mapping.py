@@ -11,6 +11,7 @@ from math import prod
 import numpy as np
 from onnx_attention import attention
 from onnx_indexing import INDEXING
+from onnx_precision import PRECISION, cast, centred
 from support import onnx_padding
 
 # Pointwise operations
@@ -174,11 +175,9 @@ def conv(dnn, x, w, bias=None, *, group=1, kernel_shape=None, **window):
 
 
 def conv_integer(dnn, x, w, x_zero=0, w_zero=0, **options):
-    def centred(array, zero):
-        return dnn.pointwise("subtract", *(dnn.copy(a, dtype="int32") for a in (array, zero)))
-
     per_output = np.reshape(w_zero, (-1, *[1] * (w.ndim - 1)))
-    return conv(dnn, centred(x, x_zero), centred(w, per_output), **options)
+    x, w = centred(dnn, x, x_zero, "int32"), centred(dnn, w, per_output, "int32")
+    return conv(dnn, x, w, **options)
 
 
 def conv_transpose(
@@ -284,8 +283,8 @@ def depth_to_space(dnn, x, *, blocksize, mode="DCR"):
 
 
 VIEWS = {
-    "Cast": lambda dnn, x, to: dnn.copy(x, dtype=numpy_type(to)),
-    "CastLike": lambda dnn, x, like: dnn.copy(x, dtype=like.dtype),
+    "Cast": lambda dnn, x, to, saturate=1: cast(dnn, x, numpy_type(to), saturate),
+    "CastLike": lambda dnn, x, like, saturate=1: cast(dnn, x, like.dtype, saturate),
     "DepthToSpace": depth_to_space,
     "Expand": lambda dnn, x, shape: dnn.to_device(x).broadcast_to(
         np.broadcast_shapes(x.shape, tuple(shape))
@@ -310,6 +309,7 @@ MAPPING = {
     **ACTIVATIONS,
     **VIEWS,
     **INDEXING,
+    **PRECISION,
     "ArgMax": partial(arg_reduction, "argmax"),
     "ArgMin": partial(arg_reduction, "argmin"),
     "Attention": attention,

@@ -53,6 +53,10 @@ def described(*arrays):
     return [each for array in arrays for each in (TensorDescriptor.like(array), array)]
 
 
+def quantized(array):
+    return REFERENCE.quantize(array, "int8")[0]
+
+
 def norm_backward(name, scale):
     forward = "batch_norm_training" if name == "batch_norm" else name
     _, saved = getattr(REFERENCE, forward)(X, *[scale] * (1 if name == "rms_norm" else 2))
@@ -98,6 +102,7 @@ def seconds_since(dnn):
 
 POOLED, SQUASHED = REFERENCE.Forward(POOL, X), REFERENCE.Forward(TANH, X)
 SOFT, SUMS = REFERENCE.softmax(X, 1), REFERENCE.reduce(X, "norm2", (2, 3))
+QX, SCALE = quantized(X), np.full((2, 1, 1, 1), 0.125, np.float32)
 FILTER = FilterDescriptor.like(W), W
 
 OPERATIONS = {
@@ -164,6 +169,10 @@ OPERATIONS = {
     "pool": of("pool", X, (2, 2), mode="avg", padding="same"),
     "pool indices": of("pool", X, 2, return_indices=True),
     "pool_backward": of("pool_backward", X, POOLED, SMALL, (2, 2)),
+    "matmul scaled": of("matmul", QX, quantized(MATRIX), CHANNEL, scales=(0.5, CHANNEL)),
+    "conv scaled": of("conv", QX, quantized(W), scales=(SCALE, 2.0), dtype="float16"),
+    "quantize": of("quantize", X, "int8", scale=SCALE),
+    "dequantize": of("dequantize", QX, SCALE, "float16"),
     "random_normal": of("random_normal", (2, 3), "float32", STATE),
     "reduce": of("reduce", X, "sum", (2, 3)),
     "reduce_backward": of("reduce_backward", X, SUMS, normal(SUMS.shape), "norm2", (2, 3)),

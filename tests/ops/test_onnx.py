@@ -19,6 +19,7 @@ COUNTS = {
     for operator, passing, total in re.findall(r"(\w+) (\d+)(?: of (\d+))?", row["passing cases"])
 }
 TOLERANCES = {"float64": 1e-9, "float32": 1e-5, "float16": 1e-3, "bfloat16": 8e-3}
+TOLERANCES |= {"float8_e4m3fn": 1e-9, "float8_e5m2": 1e-9}
 FOUR_DECIMALS = {"test_averagepool_2d_ceil_last_window_starts_on_pad"}
 """Cases whose expected values are written out, and rounded."""
 CHANGED_IN = {"test_resize_downsample_scales_linear_align_corners": (1, 24)}
