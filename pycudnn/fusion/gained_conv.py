@@ -54,4 +54,5 @@ GAINED_CONV = replace(
     inputs=("x", "w", "gain", "bias", "residual"),
     engines={"graph": on_trial(_graph, lambda *_: Probe("x", per_kernel=True))},
     recipe=lambda _: None,
+    prefers=lambda *_: None,
 )

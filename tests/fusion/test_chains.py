@@ -206,6 +206,20 @@ def test_a_long_chain_of_many_arrays_is_cut_into_several(dnn, fused):
     assert 3 < len(dnn.last_plan.steps) < 16
 
 
+def test_8_bit_arrays_and_their_scales(dnn, fused):
+    def function(dnn, x, scale):
+        q, found = dnn.quantize(x * 2, "float8_e4m3fn")
+        rough = dnn.copy(dnn.dequantize(q, found) * scale, dtype="float8_e5m2")
+        return dnn.dequantize(rough, 1 / scale) - x
+
+    x = np.rint(X) * np.float32(56 / abs(np.rint(X)).max())  # Its scale is a power of two.
+    error = fused(function, x, 0.5)
+    assert "scale, multiply, copy, scale, subtract" in algorithms(dnn)
+    q, found = REFERENCE.quantize(x * 2, "float8_e4m3fn")
+    rough = REFERENCE.copy(REFERENCE.dequantize(q, found) / 2, dtype="float8_e5m2")
+    assert_equal(error, wide(rough) * 2 - x)
+
+
 def test_complex_numbers_run_call_by_call(dnn, fused):
     z = (X + 1j * Y).astype("complex64")
     result = fused(lambda dnn, z: abs(z * z) + z.real * z.imag, z)

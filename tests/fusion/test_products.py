@@ -124,6 +124,13 @@ def test_two_products_with_an_activation_between_are_two_steps(dnn, shapes):
     assert len(dnn.last_plan.steps) == 2 or dnn.device != "cpu"
 
 
+def test_the_scale_of_an_8_bit_product_may_be_a_float_argument(dnn):
+    fused = dnn.fuse(lambda a, scale: dnn.matmul(a, a.T, scales=(scale, 2 * scale)) + 1)
+    a = np.arange(-32, 32, dtype="int8").reshape(4, 16)
+    for scale in (0.5, 0.25):
+        assert_near(fused(a, scale), wide(a) @ wide(a).T * 2 * scale**2 + 1)
+
+
 def test_a_product_does_not_move_past_a_write_to_its_operands(dnn):
     @dnn.fuse
     def function(a, b, bias, total):

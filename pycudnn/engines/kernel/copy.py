@@ -17,9 +17,12 @@ from pycudnn.problems.tensor import Tensor
 def formula(problem: Problem[Copy]) -> Formula:
     single = all(accumulator(tensor.dtype) == "float32" for tensor in problem.tensors.values())
     value, fill = "float32" if single else "float64", problem.params.fill
-    if problem.inputs["x"]:
-        return Formula("copy", "x", value)
-    return Formula("fill", f"value_t({'NAN' if isnan(fill) else fill})", value)
+    filled = "fill", f"value_t({'NAN' if isnan(fill) else fill})"
+    name, result = ("copy", "x") if problem.inputs["x"] else filled
+    if not problem.scales:
+        return Formula(name, result, value)
+    factors = "value_t(call.factor)", *(name for name, scale in problem.scales.items() if scale)
+    return Formula("scale", f"value_t({result}) * ({' * '.join(factors)})", scalars=["factor"])
 
 
 def plan(problem: Problem[Copy], target: Target) -> Plan:

@@ -22,7 +22,7 @@ _MAX_PACKS = 40
 class Formula(NamedTuple):
     """All that an elementwise operation computes, which lets `fuse` join it to its neighbours.
 
-    The fields are the arguments of `elementwise_plan`, and the inputs are those of the problem.
+    The fields are arguments of `elementwise_plan`. It reads the problem's inputs and scales.
     """
 
     name: str
@@ -36,7 +36,7 @@ class Formula(NamedTuple):
             problem,
             target,
             self.name,
-            source.named(problem, *problem.inputs),
+            source.named(problem, *problem.inputs, *problem.scales),
             self.result,
             value=self.value,
             declarations=self.declarations,
