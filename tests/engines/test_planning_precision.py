@@ -82,10 +82,7 @@ def test_a_list_of_fp8_kernels_is_timed_once_and_its_winner_kept(monkeypatch, tm
     ],
 )
 def test_where_a_layer_is_split_in_three(channels, taps, settings, splits):
-    x, w = (
-        Tensor.dense(s, "float32")
-        for s in [(32, channels, 28, 28), (channels, channels, taps, taps)]
-    )
+    x, w = (last(s, "float32") for s in [(32, channels, 28, 28), (channels, channels, taps, taps)])
     options = 1, "same", *OPTIONS[2:]
     for op, tensors, given in [
         (convolution.CONV, (x, w, None, None, None), (*options, None)),
@@ -93,4 +90,4 @@ def test_where_a_layer_is_split_in_three(channels, taps, settings, splits):
         (convolution.BACKWARD_FILTER, (x, x, None), (w.shape, *options)),
     ]:
         info, _ = plan(op, tensors, given, tf32x3=True, engine="graph", **settings)
-        assert (info.algorithm == tf32x3.ALGORITHM) == splits
+        assert info.algorithm.startswith(tf32x3.ALGORITHM) == splits

@@ -14,7 +14,7 @@ from pycudnn.engines.graph import epilogue
 from pycudnn.ops.convolution import cudnn, graph, ranking
 from pycudnn.ops.convolution.problem import Convolution, depth
 from pycudnn.ops.quantization.products import MAX_INT8_DEPTH, are_8_bit, suits_tensor_cores
-from pycudnn.problems.dtypes import FLOAT8S, HALVES, product_accumulator
+from pycudnn.problems.dtypes import HALVES, product_accumulator
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor, ceil_div
@@ -71,9 +71,7 @@ def _in_8_bits(problem: Problem[Convolution], target: Target) -> Answer:
     if request := rewrite_to(wanted.with_stand_ins(tensors), problem):
         return request
     found = graph.engines(problem, target)
-    if problem["x"].dtype in FLOAT8S and isinstance(found, Choices):
-        return ranking.ranked(problem, target, found)
-    return found
+    return ranking.ranked(problem, target, found) if isinstance(found, Choices) else found
 
 
 def _float_request(problem: Problem[Convolution], mixes: bool) -> Rewrite | None:

@@ -1,8 +1,8 @@
-"""Which of cuDNN's compiled kernels runs an FP8 convolution.
+"""Which of cuDNN's compiled kernels runs an 8-bit convolution.
 
 In cuDNN 9.19 on an H200, its first choice takes three times as long as its best one, and no note
 tells them apart. So the first large layer to get a list of choices times them all. The winner then
-leads wherever cuDNN gives that same list, and other shapes compile only that one.
+leads wherever cuDNN gives that same list for about as many channels. Other shapes compile only it.
 """
 
 import json
@@ -13,14 +13,16 @@ from statistics import median
 from pycudnn import disk_cache
 from pycudnn._ffi.owner import captures
 from pycudnn.engines import Choice, Choices, Plan, Target
+from pycudnn.engines.kernel.source import power_of_two
 from pycudnn.errors import CudnnError, OutOfMemoryError
 from pycudnn.ops.convolution.problem import Convolution, products
 from pycudnn.problems.problem import Problem
 from pycudnn.runner.timing import Stopwatch
 
-WORTH_TIMING = 2**32
+WORTH_TIMING = 2**31
 """The products from which the kernel, and not its launch, decides a layer's time."""
 _MAX_CHOICES = 8
+_WIDEST_TILE = 256
 _winners: dict[object, str] = {}
 """For where the disk cache is off. cuDNN has only so many lists."""
 
@@ -34,7 +36,9 @@ def _seconds(problem: Problem[Convolution], target: Target, choice: Choice) -> f
 
 
 def _winner(problem: Problem[Convolution], target: Target, options: list[Choice]) -> str | None:
-    key = target.platform, "FP8 convolution", tuple(choice.name for choice in options)
+    # The channels decide how much of a kernel's tile is empty.
+    widths = tuple(min(power_of_two(count), _WIDEST_TILE) for count in problem["w"].shape[:2])
+    key = target.platform, problem["x"].dtype, widths, tuple(choice.name for choice in options)
     if key not in _winners:
         with suppress(ValueError, LookupError, TypeError):
             _winners[key] = json.loads(disk_cache.read("tuning", key) or "")["route"][0]

@@ -10,6 +10,7 @@ from support import REFERENCE, assert_equal, host, normal, viewed, wide
 
 from pycudnn import Cudnn
 from pycudnn.ops import convolution, matmul, tf32x3
+from pycudnn.ops.convolution import one_tap
 from pycudnn.runner import choosing
 
 CONTRACT = 5e-5
@@ -85,6 +86,34 @@ def test_any_convolution(always, name, x_shape, w_shape, view, options):
     assert relative_error(out, exact / 2 - 20 * wide(old)) < CONTRACT
 
 
+@each_pass
+@pytest.mark.parametrize("view", ["first", "last", "sliced"])
+@pytest.mark.parametrize(
+    ("x_shape", "stride"), [((3, 32, 16, 12), 1), ((2, 32, 31, 32), 2), ((2, 32, 256), 1)]
+)
+def test_a_layer_with_one_tap_is_a_matmul(device, monkeypatch, name, view, x_shape, stride):
+    monkeypatch.setattr(one_tap, "_MIN_PRODUCTS", 0)
+    if device == "cpu":  # Each step then runs on the reference.
+        for op in (convolution.CONV, convolution.BACKWARD_DATA, convolution.BACKWARD_FILTER):
+            reference = op.engines["reference"]
+            monkeypatch.setitem(
+                op.engines,
+                "reference",
+                lambda p, t, plain=reference: (
+                    one_tap.plan(p) if t.settings.tf32x3 and one_tap.serves(p) else plain(p, t)
+                ),
+            )
+    arrays = layer(x_shape, (40, 32, *[1] * len(x_shape[2:])), stride=stride)
+    exact = PASSES[name](REFERENCE, *map(wide, arrays), stride=stride)
+    old = normal(exact.shape, seed=3)
+    with Cudnn(device, tf32="x3") as dnn:
+        *operands, out = (viewed(each, view, dnn) for each in (*arrays, old))
+        assert relative_error(PASSES[name](dnn, *operands, stride=stride), exact) < 1e-6
+        assert (dnn.last_plan.algorithm == one_tap.ALGORITHM) == (name != "data" or stride == 1)
+        PASSES[name](dnn, *operands, stride=stride, out=out, alpha=0.5, beta=-20)
+        assert relative_error(out, exact / 2 - 20 * wide(old)) < 1e-6
+
+
 @pytest.mark.parametrize("activation", ["relu", "gelu_tanh"])
 def test_an_epilogue(always, activation):
     x, w, residual = layer((2, 32, 8, 8), (16, 32, 3, 3))
@@ -139,6 +168,8 @@ def test_a_large_layer_meets_the_contract_also_when_tuned(name, x_shape, w_shape
     """The second has the longest sums that run in one piece."""
     state = x3.dropout_state(0)
     arrays = [x3.random_normal(shape, "f4", state) for shape in (x_shape, w_shape, x_shape)]
+    # With the channels first, the gradients would take Winograd's method.
+    arrays = [x3.copy(each, layout="channels_last") for each in arrays]
     call = partial(PASSES[name], x3, padding=1)
     exact = host(call(*(x3.copy(each, dtype="f8") for each in arrays)))
     assert relative_error(call(*arrays), exact) < CONTRACT
