@@ -5,7 +5,7 @@ channels turns -inf into 0. A term that a kernel leaves out of its sum shows in 
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import inf, isfinite, isnan, nan
 from typing import Any, NamedTuple
 
@@ -22,8 +22,12 @@ from pycudnn.problems.tensor import Shape
 from pycudnn.runner.trial_operands import TrialOperands
 
 _log = logging.getLogger("pycudnn")
-_verdicts: dict[tuple[object, ...], float | None] = {}
-"""The value that each kernel loses, or None. The libraries have only so many kernels."""
+
+Lost = Mapping[float, float]
+"""The values that a kernel loses, each with what it gives instead."""
+
+_verdicts: dict[tuple[object, ...], Lost] = {}
+"""For each kernel. The libraries have only so many."""
 
 
 class _Inconclusive(Exception):
@@ -44,8 +48,15 @@ class Probe(NamedTuple):
     per_kernel: bool = False
 
 
-def on_trial(engine: Engine, probe_for: Callable[[Problem[Any], Plan], Probe | None]) -> Engine:
-    """The engine, less its plans that lose a value. A plan with no probe is trusted."""
+def on_trial(
+    engine: Engine,
+    probe_for: Callable[[Problem[Any], Plan], Probe | None],
+    mend: Callable[[Problem[Any], Target, Plan, Lost], Plan | None] = lambda *_: None,
+) -> Engine:
+    """The engine, less its plans that lose a value, unless `mend` can make one safe.
+
+    A plan with no probe is trusted.
+    """
 
     def plan(problem: Problem[Any], target: Target) -> Answer:
         def tried(found: Plan) -> Answer:
@@ -66,12 +77,14 @@ def on_trial(engine: Engine, probe_for: Callable[[Problem[Any], Plan], Probe | N
             )
             if key not in verdicts:
                 try:
-                    verdicts[key] = _lost_value(found, problem, probe, target)
+                    verdicts[key] = _lost_values(found, problem, probe, target)
                 except (_Inconclusive, OutOfMemoryError) as reason:
                     _log.info("%s was not tried on NaN and infinity: %s", found.algorithm, reason)
                 release_queued()
-            return (
-                found if verdicts.get(key) is None else Refusal(f"a kernel loses {verdicts[key]}")
+            if not (lost := verdicts.get(key)):
+                return found
+            return mend(problem, target, found, lost) or Refusal(
+                f"a kernel loses {next(iter(lost))}"
             )
 
         return changing_plans(engine(problem, target), tried)
@@ -91,7 +104,7 @@ def _survivors(problem: Problem[Any], operand: str) -> list[float]:
     return [nan, *(value for value, end in zip((-inf, inf), ends) if np.isinf(end))]
 
 
-def _lost_value(plan: Plan, problem: Problem[Any], probe: Probe, target: Target) -> float | None:
+def _lost_values(plan: Plan, problem: Problem[Any], probe: Probe, target: Target) -> Lost:
     operands = TrialOperands(problem, plan.scratch, target)
     launch = operands.launcher(plan)
 
@@ -102,17 +115,14 @@ def _lost_value(plan: Plan, problem: Problem[Any], probe: Probe, target: Target)
         launch()
         return operands.middle(problem.output_name, stream)
 
-    def trial(stream: int) -> float | None:
+    def trial(stream: int) -> Lost:
         # A long half sum overflows, so infinity does not show that a NaN was in it.
-        lost = next(
-            (
-                value
-                for value in _survivors(problem, probe.operand)
-                if isfinite(got := result(value, stream)) or (isnan(value) and not isnan(got))
-            ),
-            None,
-        )
-        if lost is not None and not probe.element and result(4.0, stream) == result(-4.0, stream):
+        lost = {
+            value: got
+            for value in _survivors(problem, probe.operand)
+            if isfinite(got := result(value, stream)) or (isnan(value) and not isnan(got))
+        }
+        if lost and not probe.element and result(4.0, stream) == result(-4.0, stream):
             raise _Inconclusive("the middle of its result reads only padding")
         return lost
 

@@ -1,9 +1,12 @@
 """cuDNN and NVRTC accept the steps for boundaries, integers and complex numbers, with no GPU."""
 
+import numpy as np
 import pytest
-from absent_gpu import plan
+from absent_gpu import h200, plan
 
+from pycudnn.engines.plan import Plan, binding
 from pycudnn.ops import convolution, copy, matmul, pointwise, reduction, remap
+from pycudnn.ops.convolution import lost_infinity
 from pycudnn.ops.pointwise.problem import COMPLEX_OPS, SIGNATURES
 from pycudnn.problems.tensor import Tensor
 
@@ -52,3 +55,15 @@ def test_complex_kernels_compile(dtype):
     for op, tensors, options in calls:
         _, kernels = plan(op, tensors, options, engine="kernel")
         assert {image[:4] for image in kernels} == {b"\x7fELF"}
+
+
+def test_the_guard_against_a_lost_infinity_compiles_and_mends_nothing_else():
+    shapes = (2, 36, 192, 192), (18, 36, 2, 2)
+    x, w = (Tensor.laid_out(shape, "float16", "channels_last") for shape in shapes)
+    problem = convolution.CONV.check(x, w, None, None, 3, 0, 1, 1, "cross_correlation", None, None)
+    inner = Plan(lambda _: print, "engine 47")
+    plan = lost_infinity.guarded(problem, h200(), inner, {-np.inf: 0.0})
+    assert (plan.algorithm, plan.steps > 3) == ("engine 47", True)
+    plan.bind(binding(problem.operands))
+    for lost in ({-np.inf: 1.0}, {-np.inf: 0.0, np.inf: 0.0}):
+        assert lost_infinity.guarded(problem, h200(), inner, lost) is None

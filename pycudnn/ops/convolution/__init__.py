@@ -14,6 +14,7 @@ from pycudnn.ops.convolution import (
     dtypes,
     graph,
     kernel,
+    lost_infinity,
     problem,
     reference,
     tf32x3,
@@ -56,7 +57,7 @@ def _in_three(problem: Problem[Convolution], target: Target) -> Answer:
 
 
 def _of_cudnn(engine: Engine, is_graph: bool) -> Engine:
-    tried = on_trial(dtypes.for_cudnn(engine, is_graph=is_graph), _probe)
+    tried = on_trial(dtypes.for_cudnn(engine, is_graph=is_graph), _probe, lost_infinity.guarded)
     return offering(repairing(tried, kernel.repair), tf32x3.pays, _in_three)
 
 

@@ -46,6 +46,13 @@ def channels_first(problem: Problem[Convolution]) -> list[Choice]:
     return [choice] * (layout(problem) != "channels_first")
 
 
+def guard_pays(problem: Problem[Convolution]) -> bool:
+    """Whether the padded copy of x that lost_infinity.py saves costs more than its launches."""
+    half = {tensor.dtype for tensor in problem.tensors.values()} == {"float16"}
+    forward = problem.params.direction == "forward" and problem.is_plain
+    return half and forward and problem["x"].size >= 2**21 and problem["w"].shape[1] % 8 > 0
+
+
 def winograd_pays(problem: Problem[Convolution]) -> bool:
     """Winograd's method rounds some ten times more than a direct sum, and its result must be
     checked for NaN. That is worth it only for large float32 problems, which it runs up to four

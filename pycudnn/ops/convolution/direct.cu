@@ -4,6 +4,7 @@
 //
 // Defined by kernel.py: DIRECTION; RESULT, that operand; SUM, the type of products and sums; and
 // REPAIR, with which it computes only the elements of an existing result that are not finite.
+// With ZEROS it computes those that are 0 instead, as lost_infinity.py describes.
 
 enum Direction { FORWARD, BACKWARD_DATA, BACKWARD_FILTER };
 
@@ -91,6 +92,8 @@ __noinline__ SUM total(const Call &call, const Geometry &g, index_t place, index
 // cuDNN 9.19's Winograd kernels turn a NaN into the last finite float32.
 inline bool is_wanted(const x_t *result, index_t place, const Geometry &g)
 {
+    if (ZEROS)
+        return place < g.count && widen(result[place]) == 0;
     return place < g.count && !(REPAIR && fabs(1.0f * widen(result[place])) < 3.4e38f);
 }
 
@@ -153,6 +156,13 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     KERNEL(const __grid_constant__ Call call, const __grid_constant__ Geometry g)
 {
     x_t *result = call.RESULT; // It is dense.
+#if ZEROS
+    bool may_overflow = false; // The limit leaves room for the rounding of the sums.
+    for (int filter = threadIdx.x; filter < g.w.sizes[0]; filter += THREADS)
+        may_overflow |= !(*call.peak * call.sums[filter] < 65000);
+    if (!__syncthreads_or(may_overflow))
+        return;
+#endif
     if constexpr (DIRECTION == BACKWARD_FILTER)
         by_blocks(call, g, result);
     else

@@ -157,5 +157,9 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
     as_it_is, wider = [Choice("", ask)], _more_channels(problem)
     large = products(problem) >= _WORTH_A_COPY and geometry.direction != "backward_filter"
     ways, whole = wider + as_it_is if large else as_it_is + wider, _whole_vectors(problem)
-    ways = whole + ways if products(problem) >= _WORTH_WHOLE_VECTORS else ways + whole
+    # For up to 32 filters, cuDNN has a kernel that reads the channels in fours where they lie.
+    outputs, inputs = problem["w"].shape[:2]
+    in_fours = inputs % 4 == 0 and outputs <= 32 and cudnn.guard_pays(problem)
+    copies = products(problem) >= _WORTH_WHOLE_VECTORS and not in_fours
+    ways = whole + ways if copies else ways + whole
     return Choices(ways + fallbacks)

@@ -7,16 +7,19 @@ from pathlib import Path
 
 from pycudnn.engines import Answer, Choice, Choices, Plan, Refusal, Rewrite, Target
 from pycudnn.engines.kernel import source
-from pycudnn.engines.kernel.source import THREADS, kernel_plan, named
+from pycudnn.engines.kernel.source import THREADS, Operand, kernel_plan, named
 from pycudnn.ops.convolution import tiled
 from pycudnn.ops.convolution.problem import LARGE, Convolution, products
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.problem import Problem
-from pycudnn.problems.tensor import ceil_div
+from pycudnn.problems.tensor import Tensor, ceil_div
 
 
-def _direct(problem: Problem[Convolution], target: Target, repair: bool) -> Plan:
+def _direct(
+    problem: Problem[Convolution], target: Target, repair: bool, zeros: bool = False
+) -> Plan:
     geometry, operands = problem.params, named(problem, "x", "w", "y")
+    operands += [Operand(name, Tensor.dense((), "float32")) for name in ("peak", "sums")] * zeros
     lead = 3 - len(geometry.stride)
     x, w, y, out = (
         t.reshaped(t.shape[:2] + (1,) * lead + t.shape[2:])
@@ -54,7 +57,7 @@ def _direct(problem: Problem[Convolution], target: Target, repair: bool) -> Plan
         value=accumulator(out.dtype),
         positions=max(blocks * THREADS * unroll, 2 * terms),
         others=operands,
-        defines={**defines, "REPAIR": int(repair), "UNROLL": unroll},
+        defines={**defines, "REPAIR": int(repair), "ZEROS": int(zeros), "UNROLL": unroll},
     )
 
 
@@ -83,3 +86,8 @@ def _by_definition(problem: Problem[Convolution], target: Target) -> Answer:
 def repair(problem: Problem[Convolution], target: Target) -> Plan:
     """Recomputes what is not finite, since a transform spreads NaN over a whole tile or image."""
     return _direct(problem, target, repair=True)
+
+
+def repair_zeros(problem: Problem[Convolution], target: Target) -> Plan:
+    """Recomputes the zeros of a float16 result, if "peak" and "sums" say that one may be -inf."""
+    return _direct(problem, target, repair=True, zeros=True)

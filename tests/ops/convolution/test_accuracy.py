@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import FLOATS, REFERENCE, assert_equal, host, normal, viewed, wide
+from support import FLOATS, REFERENCE, assert_equal, host, normal, small_integers, viewed, wide
 
 from pycudnn import Cudnn, NotSupportedError, RnnDescriptor, disk_cache
 
@@ -66,6 +66,18 @@ def test_no_plan_of_a_half_stem_loses_a_value(gpu, dtype, x_shape, w_shape, opti
     operands = [viewed(each, "last", gpu) for each in (x, w)]
     for result in each_candidate(gpu, lambda: gpu.conv(*operands, **options)):
         assert_equal(wide(result)[reached], expected[reached])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("value", [1, -np.inf, -40000, np.inf, np.nan])
+def test_a_large_float16_layer_of_few_filters_keeps_every_value_with_no_copy(gpu, value):
+    """-40000 overflows in the sum. The zeros in x give true zeros, which must stay."""
+    x, w = small_integers((2, 36, 192, 192), "f2", most=1), np.full((18, 36, 2, 2), 2, "f2")
+    x[0, 5, 9, 9], x[1, :, :30] = value, 0
+    with np.errstate(over="ignore"):
+        expected = REFERENCE.conv(wide(x), wide(w), stride=3).astype("f2")
+    assert_equal(gpu.conv(viewed(x, "last", gpu), viewed(w, "last", gpu), stride=3), expected)
+    assert (gpu.last_plan.copies, gpu.last_plan.workspace < x.nbytes) == ((), True)
 
 
 @pytest.mark.parametrize("view", ["first", "last"])
