@@ -88,6 +88,8 @@ class Plan:
         kernel: what tells its kernel from the library's others, where `algorithm` does not.
         slow: it takes many times as long as the usual plans, on a problem large enough to matter.
         steps: how many plans it runs in turn.
+        runs_alone: it may use state that no operand shows, such as the streams and the workspace
+            within a cuDNN handle. So in a captured graph no other call runs beside it.
         parts: for a fused function, the PlanInfo of each step.
         provisional: the choice of one of those steps is, so the next call should plan again.
     """
@@ -103,6 +105,7 @@ class Plan:
     steps: int = 1
     route: Route = ()
     kernel: tuple[object, ...] = ()
+    runs_alone: bool = False
     parts: tuple[Any, ...] = ()
     provisional: bool = False
 

@@ -46,6 +46,7 @@ class Steps:
             scratch - workspace,
             tuple(dict.fromkeys(copies)),
             slow=any(plan.slow for plan in plans),
+            runs_alone=any(plan.runs_alone for plan in plans),
             steps=sum(plan.steps for plan in plans),
         )
 

@@ -195,7 +195,6 @@ def program_of(name: str, trace: Trace, arguments: int, returned: object) -> Pro
         data=slots[order[0]] if order else 0,
         takes_complex=True,
         takes_float8=True,
-        runs_alone=any(node.op.runs_alone for node in nodes),
         traced=True,
         apart=together if trace.overlapping else None,
     )

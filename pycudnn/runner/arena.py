@@ -25,6 +25,8 @@ _RECENT_CALLS = 8
 """A call from further back has most likely ended, so waiting for it costs nothing."""
 _SMALL = 2**20
 """A small buffer gets no part of a large block, which it would split, and keep after the graph."""
+_MAX_SHARES = 16
+"""Nor does any other buffer get less than one such share of a block."""
 
 
 class _Range(NamedTuple):
@@ -176,7 +178,7 @@ class Arena:
 
     def _candidates(self, size: int) -> Iterator[_Candidate]:
         for segment in islice(self._open, bisect_left(self._open, (size,)), None):
-            if size <= _SMALL < segment.size:
+            if segment.size > (_SMALL if size <= _SMALL else _MAX_SHARES * size):
                 return
             free, first = segment.free, 0
             for last, (low, high, _) in enumerate(free):

@@ -47,8 +47,6 @@ class Operation:
             keep that text as it is, since users' tuning results are stored under it.
         later_addends: those that it gained after users had stored tuning results. A fingerprint
             lists one only where the call has it.
-        runs_alone: its library call uses state that no operand shows, so in a captured graph no
-            other call runs beside it.
         transfer_to: for the calls that move buffers about, the side of a new result. These leave
             `last_plan` alone, and run whatever engine the handle is held to.
         formula: gives one for the problems that are elementwise, and so can share a kernel.
@@ -80,7 +78,6 @@ class Operation:
     worth_timing: Callable[[Problem[Any], str], bool] = lambda problem, engine: True
     spell: Callable[[Any], str] = repr
     later_addends: frozenset[str] = field(default_factory=frozenset)
-    runs_alone: bool = False
     transfer_to: Literal["host", "device"] | None = None
     formula: Callable[[Problem[Any]], Formula | None] | None = None
     traced: bool = False

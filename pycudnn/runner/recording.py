@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from pycudnn.device.base import Launch
 from pycudnn.device.pool import Block
@@ -112,7 +112,7 @@ class OwnRecording(Recording):
         self._schedule.barrier()
 
     def begin_call(self, bound: BoundOperands, call: Call) -> Callable[[int], Block]:
-        if call.op.runs_alone:
+        if call.chosen.plan.runs_alone:
             self.barrier()
         given = _accesses(bound, call).values()
         conflicts = [clock for access in given for clock in self._history.conflicts(access)]
@@ -126,11 +126,33 @@ class OwnRecording(Recording):
     def add(
         self, bound: BoundOperands, call: Call, results: Sequence[Any], scalars: tuple[float, ...]
     ) -> None:
-        arrays, arena = _arrays(results), self.arena
+        arrays, homes = _arrays(results), list[tuple[View, Piece]]()
+        try:
+            self._add(bound, call, arrays, scalars, homes)
+        except BaseException:
+            # The capture may go on, and the call's outputs have not been written after all.
+            for buffer, piece in homes:
+                buffer._address += piece.address - cast(Piece, buffer._memory).address
+                buffer._memory = piece
+            for output in filter(None, map(self.arena.piece_of, arrays[len(call.op.inputs) :])):
+                output.contents.carried = True
+            raise
+
+    def _add(
+        self,
+        bound: BoundOperands,
+        call: Call,
+        arrays: list[Any],
+        scalars: tuple[float, ...],
+        homes: list[tuple[View, Piece]],
+    ) -> None:
+        """`homes` gains each buffer that is moved, with the memory that it had."""
+        arena = self.arena
         scratch = fallback.scratch_for(call, bound.session.target, self._place)
         overwritten = range(0) if scalars[1] else call.op.output_slots
         for slot in overwritten:
-            self._move_if_untouched(bound, call, arrays, slot)
+            if home := self._move_if_untouched(bound, call, arrays, slot):
+                homes.append((arrays[slot], home))
         accesses = _accesses(bound, call)
         # Reads come first, since an operand may be both.
         for slot in sorted(accesses, key=overwritten.__contains__):
@@ -145,27 +167,30 @@ class OwnRecording(Recording):
             self._history.add(access, clock)
         if scratch:
             self._history.add(Access.of_bytes(scratch.address, scratch.size), clock)
-        if call.op.runs_alone:
+        if call.chosen.plan.runs_alone:
             self.barrier()
 
     def _move_if_untouched(
         self, bound: BoundOperands, call: Call, arrays: list[Any], slot: int
-    ) -> None:
+    ) -> Piece | None:
         """`empty` gives memory that no call has used, since its values may be set between launches.
         Once a call overwrites them all, a buffer whose address nobody knows is as a new result.
+
+        Gives the memory that it had, if it has moved.
         """
         buffer, tensor = arrays[slot], call.tensors[slot]
         piece = self.arena.piece_of(buffer)
         if not (piece and tensor and piece.is_untouched and tensor.nbytes == piece.contents.nbytes):
-            return
+            return None
         del piece
         # A view or a descriptor would add to the buffer's reference and that of the argument.
         if sys.getrefcount(buffer._memory) > 2 or sum(a is buffer for a in arrays) > 1:
-            return
-        old = buffer._memory
+            return None
+        old: Piece = buffer._memory
         new = self._place(old.size, old)
         bound.pointers[slot] += new.address - old.address
         buffer._address, buffer._memory = bound.pointers[slot], new
+        return old
 
 
 def _arrays(operands: Sequence[Any]) -> list[Any]:

@@ -1,5 +1,7 @@
 """In a captured graph a call waits for the calls whose memory it meets, and for no others."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from captured_graphs import Edges
@@ -8,6 +10,7 @@ from support import assert_equal, small_integers
 from pycudnn import DeviceBuffer, RnnDescriptor, raw
 from pycudnn._ffi import ffi, lib
 from pycudnn.ops.matmul import MATMUL
+from pycudnn.ops.softmax import SOFTMAX
 from pycudnn.problems.problem import Problem
 from pycudnn.runner import accesses
 from pycudnn.runner.composition import Composer
@@ -83,14 +86,18 @@ def test_state_that_calls_update_orders_them(cpu, arrays):
     assert parents(cpu, *norms) == [set(), set(), {0}]
 
 
-def test_a_recurrent_network_runs_alone(cpu, arrays):
-    descriptor = RnnDescriptor("gru", 8, 8)
-    x, w = cpu.zeros((2, 1, 8), "float32"), cpu.zeros(descriptor.weight_size, "float32")
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_plan_with_hidden_state_runs_alone(cpu, arrays, monkeypatch, fused):
+    plain = SOFTMAX.engines["reference"]
+    monkeypatch.setitem(
+        SOFTMAX.engines, "reference", lambda *a: replace(plain(*a), runs_alone=True)
+    )
+    x, softmax = cpu.zeros(8, "float32"), cpu.fuse(cpu.softmax) if fused else cpu.softmax
 
     def copy():
         cpu.copy(arrays[0])
 
-    found = parents(cpu, copy, copy, lambda: cpu.rnn(x, w, descriptor), copy, copy)
+    found = parents(cpu, copy, copy, lambda: softmax(x), copy, copy)
     assert found == [set(), set(), {0, 1}, {2}, {2}]
 
 
@@ -205,6 +212,20 @@ def test_the_driver_gets_the_branches(gpu):
         assert len(queue.capture_dependencies()) == 1
 
 
+@pytest.mark.gpu
+def test_a_recurrent_network_and_a_large_batch_norm_run_alone(gpu):
+    descriptor = RnnDescriptor("gru", 8, 8)
+    x, w = gpu.zeros((2, 1, 8), "float32"), gpu.zeros(descriptor.weight_size, "float32")
+    images = gpu.zeros((32, 64, 64, 64), "float16", layout="channels_last")
+    ones = gpu.full(64, 1, "float32")
+    for call in (
+        lambda: gpu.rnn(x, w, descriptor),
+        lambda: gpu.batch_norm_training(images, ones, ones),
+    ):
+        call()
+        assert gpu._runner.last_call.chosen.plan.runs_alone
+
+
 def convolutions(dnn, x):
     w = x[: 64 * 9 * 64].reshape(64, 3, 3, 64).transpose(0, 3, 1, 2)
     x = x.reshape(4, 32, 32, 64).transpose(0, 3, 1, 2)
@@ -219,7 +240,8 @@ def long_products(dnn, x):
 
 def attention(dnn, x):
     q = x.reshape(2, 4, 512, 64)
-    return (dnn.attention(q, q, q),)
+    y, saved = dnn.attention_training(q, q, q)
+    return dnn.attention(q, q, q), *dnn.attention_backward(y, saved)
 
 
 def reductions(dnn, x):

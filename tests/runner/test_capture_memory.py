@@ -196,3 +196,21 @@ def test_all_memory_returns_to_the_pool(dnn, ones, fails):
         assert dnn.usage().pooled_bytes == 3 * BYTES
     finally:
         gc.enable()
+
+
+def test_a_call_that_fails_leaves_its_output_able_to_carry_values(cpu, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    y = cpu.full(1024, 1, "float32")
+    with cpu.capture() as graph:
+        for _ in range(3):
+            y = cpu.pointwise("add", y, 1)
+        given = cpu.empty(1024, "float32")
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(type(cpu._runner.queue), "record", interrupt)
+            cpu.copy(y, out=given)
+        result = cpu.copy(given)
+    given.copy_from(np.full(1024, 7, "float32"))
+    graph.launch()
+    assert (result[0].item(), y[0].item()) == (7, 4)

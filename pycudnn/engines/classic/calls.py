@@ -126,7 +126,8 @@ def call_plan(
     if workspace > target.settings.workspace_limit:
         raise NotSupportedError(f"it needs {workspace:,} bytes, more than workspace_limit")
     checked = partial(call_cudnn, function, target.gpu_queue.native.cudnn)
-    return library_plan(checked, arguments, dtype, function.__name__, workspace)
+    plan = library_plan(checked, arguments, dtype, function.__name__, workspace)
+    return replace(plan, runs_alone=True)
 
 
 def needing_repair(problem: Problem[Any], plan: Plan) -> Answer:

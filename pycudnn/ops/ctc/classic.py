@@ -40,7 +40,8 @@ def plan(problem: Problem[Ctc], target: Target) -> Answer:
     call = _Call(problem, target)
     if call.workspace > target.settings.workspace_limit:
         return Refusal(f"it needs {call.workspace:,} bytes, more than workspace_limit")
-    return Plan(calling(call.launch, "scratch", *problem.operands), "cudnnCTCLoss", call.workspace)
+    bind = calling(call.launch, "scratch", *problem.operands)
+    return Plan(bind, "cudnnCTCLoss", call.workspace, runs_alone=True)
 
 
 class _Call:

@@ -1,9 +1,11 @@
 """Batch, layer and RMS norm as graphs of one operation."""
 
+from dataclasses import replace
+from functools import partial
 from math import prod
 
 from pycudnn.engines import Answer, Refusal, Rewrite, Target
-from pycudnn.engines.answers import rewrite_to
+from pycudnn.engines.answers import changing_plans, rewrite_to
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
 from pycudnn.ops.norm.problem import FULL_SIZED, Norm
@@ -59,4 +61,5 @@ def plan(problem: Problem[Norm], target: Target) -> Answer:
     else:
         ports["epsilon"] = graph.value("eps")
         graph.add("NORM_FORWARD", ports, mode=norm.kind.upper(), phase="TRAINING")
-    return search(graph, target)
+    # These kernels may wait for all of their blocks, which another kernel could keep off the GPU.
+    return changing_plans(search(graph, target), partial(replace, runs_alone=True))

@@ -54,7 +54,6 @@ RNN = Operation(
     updated=("state",),
     optional=frozenset({"h0", "c0", "state"}),
     own_dtype=frozenset({"saved.reserve", "state"}),
-    runs_alone=True,  # cuDNN runs it on the streams and the cuBLAS state inside its handle.
 )
 
 # The checks of these three take a handle's OpaqueSizes first.
@@ -67,7 +66,6 @@ BACKWARD = Operation(
     outputs=("out[0]", "out[1]", "out[2]", "out[3]"),
     optional=frozenset({"dh", "dc", "saved.h0", "saved.c0", "saved.state"}),
     own_dtype=frozenset({"saved.reserve", "saved.state"}),
-    runs_alone=True,
 )
 STATE = Operation(
     "rnn_dropout_state",
