@@ -1,30 +1,39 @@
 """Finding the libraries, each time in a new process and with the real files."""
 
+import os
 import pickle
 import shutil
+from pathlib import Path
 
 import pytest
-from support import output_of, run_python
+from absent_gpu import old_cudnn
+from support import ROOT, output_of, run_python
 
 import pycudnn
 from pycudnn._ffi import lib, loader
 from pycudnn._ffi.status import call_cudnn, cudnn_error
 
+COPIED = "libcudnn.so.9", "libcudnn_graph.so.9"
 LOAD = """
 import sys
 import pycudnn
+sys.path.append("HELPERS")
+import absent_gpu, convolution_passes
 from pycudnn._ffi import loader
 sys.path[:] = sys.argv[1:]
 try:
     loader.nvrtc()
+    # Planning opens the parts that hold the engines.
+    layer = convolution_passes.Layer((8, 64, 28, 28), (64, 64, 3, 3))
+    layer.prepared("forward", "float16", "channels_last", absent_gpu.card(90, engine="graph"))
 except pycudnn.LibraryError as error:
     print("LibraryError", error)
 else:
     print("loaded", *{line.split()[-1] for line in open("/proc/self/maps") if "/lib" in line})
-"""
+""".replace("HELPERS", str(ROOT / "tests/helpers"))
 
 
-def wheels(root, without=(), copied=("libcudnn.so.9", "libcudnn_graph.so.9")):
+def wheels(root, without=(), copied=COPIED):
     """Another installation of the libraries in use, mostly of links."""
     for library in (loader.cudnn(), loader.cublaslt(), loader.nvrtc()):
         source = library.path.resolve().parent
@@ -84,6 +93,93 @@ def test_parts_of_two_copies_are_refused_with_both_files(tmp_path):
     stray = second / "nvidia/cudnn/lib/libcudnn_graph.so.9"
     printed = output_of(LOAD, first, LD_PRELOAD=str(stray))
     assert all(words in printed for words in ("LibraryError", str(first), str(stray)))
+
+
+def cudnn_folders(printed):
+    """Those from which a process has mapped any file of cuDNN."""
+    assert printed.startswith("loaded"), printed
+    return {Path(path).parent for path in printed.split() if "/libcudnn" in path}
+
+
+def archive(folder):
+    """The cuDNN in use as NVIDIA's archives have it: files named by the full version, and links."""
+    folder.mkdir(parents=True)
+    for file in loader.cudnn().path.resolve().parent.glob("libcudnn*.so.9"):
+        full = file.name.removesuffix("9") + loader.dotted(loader.cudnn().version)
+        (shutil.copy if file.name in COPIED else os.symlink)(file, folder / full)
+        (folder / file.name).symlink_to(full)
+    return folder
+
+
+def test_the_same_version_from_an_archive_gives_one_consistent_set(tmp_path):
+    twin, ours = archive(tmp_path / "archive/lib"), wheels(tmp_path / "ours")
+    (ours / "nvidia/cudnn/include").symlink_to(loader.cudnn().path.parents[1] / "include")
+    printed = output_of(LOAD, ours, LD_LIBRARY_PATH=str(twin))
+    (graph,) = (path for path in printed.split() if "libcudnn_graph" in path)
+    assert Path(graph).parent == twin
+
+
+@pytest.mark.parametrize("old_first", [False, True])
+def test_another_version_on_the_library_path_is_left_alone(tmp_path, old_first):
+    """Only the newer of the two has the part engines_tensor_ir."""
+    folders = [loader.cudnn().path.parent, old_cudnn() / "nvidia/cudnn/lib"]
+    ours, other = folders[::-1] if old_first else folders
+    printed = output_of(LOAD, ours.parents[2], wheels(tmp_path), LD_LIBRARY_PATH=str(other))
+    assert cudnn_folders(printed) == {ours.resolve()}
+
+
+class TestThePartThatTheDispatcherDoesNotName:
+    NAME = "libcudnn_engines_tensor_ir.so.9"
+
+    @pytest.fixture
+    def other(self, tmp_path):
+        if not loader.cudnn().path.with_name(self.NAME).exists():
+            pytest.skip("this cuDNN has no engines_tensor_ir")
+        return wheels(tmp_path / "other", copied=[self.NAME]) / "nvidia/cudnn/lib"
+
+    def test_comes_from_our_copy(self, tmp_path, other):
+        printed = output_of(LOAD, wheels(tmp_path / "ours"), LD_LIBRARY_PATH=str(other))
+        assert other not in cudnn_folders(printed)
+        assert self.NAME in printed
+
+    def test_is_named_when_it_is_missing(self, tmp_path, other):
+        printed = output_of(LOAD, wheels(tmp_path / "ours", without=[self.NAME]))
+        assert printed.startswith("LibraryError")
+        assert self.NAME in printed
+
+    def test_is_refused_from_another_copy_with_both_names(self, tmp_path, other):
+        ours = wheels(tmp_path / "ours", without=[self.NAME])
+        printed = output_of(LOAD, ours, LD_LIBRARY_PATH=str(other))
+        assert all(
+            words in printed for words in ("LibraryError", str(ours), f"{other}/{self.NAME}")
+        )
+
+
+def test_nvrtc_is_open_before_cudnn_could_ask_for_it():
+    code = "from pycudnn._ffi import loader; loader.cudnn(); print(open('/proc/self/maps').read())"
+    assert str(loader.nvrtc().path.resolve()) in output_of(code)
+
+
+@pytest.mark.parametrize(
+    ("variable", "folder"),
+    [("CUDNN_PATH", "lib"), ("CUDNN_PATH", ""), ("CONDA_PREFIX", "lib"), ("CUDA_HOME", "lib64")],
+)
+def test_a_variable_leads_to_a_copy_where_there_is_no_wheel(tmp_path, variable, folder):
+    others, named = wheels(tmp_path / "others", ["libcudnn"]), {variable: str(tmp_path / "root")}
+    if variable == "CUDA_HOME" and output_of(LOAD, others).startswith("loaded"):
+        pytest.skip("this machine has a cuDNN on the system's path, which comes first")
+    installed = archive(tmp_path / "root" / folder)
+    assert installed in cudnn_folders(output_of(LOAD, others, **named))
+    printed = output_of(LOAD, wheels(tmp_path / "wheel"), **named)
+    assert installed not in cudnn_folders(printed)
+
+
+def test_a_jetson_prefers_the_systems_copy(tmp_path):
+    system = archive(tmp_path / "system")
+    on_a_jetson = LOAD.replace("try:", "loader._JETSON = loader.Path('/')\ntry:")
+    printed = output_of(on_a_jetson, wheels(tmp_path / "wheel"), LD_LIBRARY_PATH=str(system))
+    assert f"{system}/libcudnn.so.9" in printed
+    assert f"{tmp_path}/wheel" not in printed
 
 
 def test_libraries_of_the_other_cuda_are_left_alone(tmp_path):
