@@ -27,7 +27,7 @@ class Target:
         profile: a GPU described in cuDNN's JSON, to plan for in place of the queue's own.
         pins: by the fingerprint of a problem, the engine and route that the user chose.
         failed: the fingerprints of problems for which a library has failed while planning.
-        warned: the falls to a slow plan of which the user has been warned.
+        warned: the slow plans and the errata of which the user has been warned.
         layers: the first shapes that each layer has met.
         shared: the latest plans that each serve many shapes, by what they were made for.
         compiles: whether an engine may offer a plan that must be compiled for the problem's shape.
@@ -47,6 +47,16 @@ class Target:
     def gpu_queue(self) -> GpuQueue:
         assert isinstance(self.queue, GpuQueue)
         return self.queue
+
+    @property
+    def architecture(self) -> int:
+        """The GPU's compute capability, as 86 for 8.6."""
+        return self.gpu_queue.gpu.architecture
+
+    @property
+    def has_bfloat16(self) -> bool:
+        """Whether NVIDIA's libraries compute in it on this GPU. Our kernels do on any."""
+        return self.architecture >= 80
 
     @property
     def handle(self) -> Handle:

@@ -1,14 +1,9 @@
 """The real cuDNN accepts the graphs and descriptors of every path that it can with no GPU."""
 
-import os
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from absent_gpu import plan
-from support import output_of
+from absent_gpu import pass_with_a_stand_in_driver, plan
 from valid_calls import OPERATIONS
 
 from pycudnn import Cudnn, NotSupportedError
@@ -71,28 +66,14 @@ def test_no_filter_gradient_adds_its_parts_in_a_half_type(monkeypatch, dtype):
             convolution.BACKWARD_FILTER, (x, dy, dw), (dw.shape, 2, 3, *OPTIONS[2:]), engine="graph"
         )
     answers = {each for name, each in offered.items() if name.startswith("engine 47 ")}
-    assert answers == {Refusal("an engine accumulates in low precision")}
+    words = "accumulates in low precision" if dtype == "float16" else "partial sums in bfloat16"
+    assert answers
+    assert all(words in each.reason for each in answers)
 
 
 @pytest.mark.parametrize("file", ["compiled_graphs.py", "compiled_attention.py"])
 def test_the_graphs_that_cudnn_compiles(tmp_path, file):
-    """cuDNN offers those only where it finds a driver, so it gets one that does nothing."""
-    (header,) = {p for entry in sys.path for p in Path(entry).glob("nvidia/*/include/cuda.h")}
-    # The CUDA runtime within cuDNN must give up, and its compiler must get a library and a kernel.
-    bodies = dict.fromkeys(re.findall(r"\bcu[A-Z]\w+", header.read_text()), "return 0;")
-    bodies |= dict.fromkeys(["cuLibraryLoadData", "cuLibraryGetKernel"], "*p = p; return 0;")
-    bodies |= {
-        name: "return 100;" for name in bodies if re.match("cuInit|cuGet(Proc|Export)", name)
-    }
-    source = "".join(f"int {name}(void **p) {{ {body} }}\n" for name, body in bodies.items())
-    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
-    subprocess.run(command, input=source, text=True, check=True)
-    printed = output_of(
-        "import pytest, sys; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', sys.argv[1]]))",
-        Path(__file__).with_name(file),
-        LD_LIBRARY_PATH=f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}",
-    )
-    assert " passed" in printed
+    pass_with_a_stand_in_driver(Path(__file__).with_name(file), tmp_path)
 
 
 def test_a_graph_is_a_value():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -12,6 +12,7 @@ from pycudnn._ffi.status import cudnn_error
 from pycudnn.device.base import Launch
 from pycudnn.device.cuda.queue import GpuQueue
 from pycudnn.engines import Answer, Choice, Choices, Plan, Refusal, Target
+from pycudnn.engines.errata import Erratum
 from pycudnn.engines.graph.lowering import lower, unique_ids
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.plan import Binding, rebound
@@ -51,23 +52,21 @@ def search(
     target: Target,
     tf32: bool = False,
     winograd: bool = False,
-    unnoted: Mapping[int, int] | None = None,
+    errata: Sequence[Erratum] = (),
     replays: bool = False,
 ) -> Choices:
     """cuDNN's engines for one graph, the most promising first.
 
     Args:
         tf32, winograd: whether engines of these kinds may run.
-        unnoted: by an engine's number, a numerical note that it should carry and does not.
+        errata: the faults of single engines that this graph could meet.
         replays: a launch that keeps coming with the same addresses becomes a CUDA graph, where
             its engine can make one.
     """
     # The first port of the first node reads the data.
     dtype = graph.tensors[next(iter(graph.nodes[0].ports.values()))].tensor.dtype
     barred = _barred_notes(dtype, tf32, winograd, target.settings.deterministic)
-    return Choices(
-        _Search(graph, target, barred, unnoted or {}, replays).choices(), _MAX_CANDIDATES
-    )
+    return Choices(_Search(graph, target, barred, errata, replays).choices(), _MAX_CANDIDATES)
 
 
 class _Search:
@@ -76,11 +75,11 @@ class _Search:
         graph: OperationGraph,
         target: Target,
         barred: dict[int, str],
-        unnoted: Mapping[int, int],
+        errata: Sequence[Erratum],
         replays: bool,
     ) -> None:
         self._replays = replays
-        self._graph, self._target, self._barred, self._unnoted = graph, target, barred, unnoted
+        self._graph, self._target, self._barred, self._errata = graph, target, barred, errata
         self._gpu: dict[str, object]
         if target.profile:
             self._gpu = {
@@ -133,8 +132,11 @@ class _Search:
         compiles: bool,
     ) -> Answer:
         notes = set(engine.get("numerical_note", _MAX_NOTES))
-        if (number := engine.get("global_index", 1)[0]) in self._unnoted:
-            notes.add(self._unnoted[number])
+        (number,) = engine.get("global_index", 1)
+        for erratum in (each for each in self._errata if each.engine == number):
+            if erratum.remedy == "barred":
+                return Refusal(str(erratum))
+            notes.add(raw.CUDNN_NUMERICAL_NOTE_WINOGRAD)
         if faults := notes & self._barred.keys():
             return Refusal(f"an engine {self._barred[min(faults)]}")
         plan = self._compiled(configuration, name) if compiles else self._built(configuration)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pycudnn._ffi import loader
 from pycudnn.engines import Refusal, Rewrite, Target
 from pycudnn.engines.answers import rewrite_to
+from pycudnn.engines.errata import Erratum, Remedy, matching
 from pycudnn.engines.kernel.source import power_of_two
 from pycudnn.ops.attention.problem import ADDENDS, Attention, is_backward, score_shape
 from pycudnn.problems.dtypes import HALVES
@@ -36,19 +37,36 @@ def _addends(problem: Problem[Attention]) -> list[Tensor]:
     return [problem[name] for name in ADDENDS if name in problem.tensors]
 
 
-def refusal(problem: Problem[Attention]) -> Refusal | None:
-    version, band, backward = _version(), problem.params, is_backward(problem)
-    (_, heads, queries, keys), width = score_shape(problem), problem["q"].shape[3]
-    windowed = band.before is not None and band.after != 0
+def is_ordered(problem: Problem[Attention], target: Target) -> bool:
+    """Whether dq is added up in a fixed order, which is also the only form that gives dbias."""
+    return is_backward(problem) and (target.settings.deterministic or "dbias" in problem.tensors)
+
+
+def _errata(problem: Problem[Attention], target: Target, remedy: Remedy) -> list[Erratum]:
+    band, (_, heads, queries, keys) = problem.params, score_shape(problem)
+    traits = {
+        "gradient": is_backward(problem),
+        "added in a fixed order": is_ordered(problem, target),
+        "one query": queries == 1,
+        "causal": band.after is not None,
+        "a window that is not causal": band.before is not None and band.after != 0,
+        "grouped heads": problem["k"].shape[1] != heads,
+        "heads wider than 128": problem["q"].shape[3] > 128,
+        "over 1024 keys": keys > 1024,
+        "keys not a multiple of 128": keys % 128 > 0,
+    }
+    present = [trait for trait, holds in traits.items() if holds]
+    found = matching("attention", present, target.architecture, _version())
+    return [erratum for erratum in found if erratum.remedy == remedy]
+
+
+def refusal(problem: Problem[Attention], target: Target) -> Refusal | None:
+    band, backward = problem.params, is_backward(problem)
+    _, heads, queries, keys = score_shape(problem)
     faults = {
         "cuDNN fuses only float16 and bfloat16": problem["q"].dtype not in HALVES,
-        "cuDNN's attention has too many faults before 9.10.2": version < (9, 10, 2),
-        "cuDNN 9.14.0 is wrong with this window": version == (9, 14, 0)
-        and windowed
-        and keys > 1024,
-        "cuDNN 9.11 and 9.12 are wrong in this gradient": (
-            backward and version[1] in (11, 12) and width > 128
-        ),
+        "cuDNN fuses attention only from compute capability 8.0": target.architecture < 80,
+        **{str(erratum): True for erratum in _errata(problem, target, "barred")},
         "cuDNN finds the greatest score before scaling, so the scale must be positive": (
             not band.positive_scale
         ),
@@ -66,20 +84,19 @@ def refusal(problem: Problem[Attention]) -> Refusal | None:
     return next((Refusal(reason) for reason, holds in faults.items() if holds), None)
 
 
-def has_ragged_plans(target: Target) -> bool:
-    """NVIDIA's frontend refuses ragged offsets before Hopper until cuDNN 9.18.1."""
-    return target.gpu_queue.gpu.architecture >= 90 or _version() >= (9, 18, 1)
+def has_ragged_plans(problem: Problem[Attention], target: Target) -> bool:
+    return not _errata(problem, target, "planned for each shape")
 
 
-def needs_length_mask(problem: Problem[Attention], ordered: bool) -> bool:
+def needs_length_mask(problem: Problem[Attention], target: Target) -> bool:
     """Whether a backward pass is wrong without one, though the caller gives no lengths."""
     (_, _, queries, keys), band = score_shape(problem), problem.params
-    if _version() <= (9, 15, 0) and keys % 128:
+    if _errata(problem, target, "given a length mask"):
         return True
     # The last tile's missing keys get a score of 0, whose weight overflows where the real ones are
     # all below -88, and dq is NaN. A causal mask hides them.
     hidden = band.after == 0 and (band.bottom_right or queries <= keys)
-    return queries == 1 or (keys % 128 == 64 and not hidden and not ordered)
+    return queries == 1 or (keys % 128 == 64 and not hidden and not is_ordered(problem, target))
 
 
 def capacity(problem: Problem[Attention]) -> Shape:

@@ -14,6 +14,7 @@ from pycudnn.ops.convolution import cudnn
 from pycudnn.ops.convolution.problem import ALGORITHMS, TRANSFORMS, Convolution, shared_layout
 from pycudnn.ops.reduction.problem import Reduction
 from pycudnn.problems.dtypes import HALVES, accumulator
+from pycudnn.problems.messages import warn
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor, axis_order
 
@@ -107,8 +108,9 @@ class _Call:
         problem = self._problem
         if name == "algo_0" and problem.output.dtype in HALVES and not problem.params.algorithm:
             # Its atomics add in the type of the result.
-            named = replace(problem, params=replace(problem.params, algorithm=name))
-            return cudnn.in_float32(named, inputs_too=True)
+            wide = cudnn.in_float32(problem, inputs_too=True).problem
+            named = replace(wide, params=replace(wide.params, algorithm=name))
+            return _heed_errata(wide, self._target) or Rewrite(named)
         code = self._codes[name]
         a, b, out = ((tensor, operand) for operand, tensor in self._tensors.items())
         function = getattr(lib, f"cudnnConvolution{self._pass}")
@@ -121,14 +123,33 @@ class _Call:
         return replace(plan, algorithm=name, needs_repair=name in TRANSFORMS)
 
 
+def _heed_errata(problem: Problem[Convolution], target: Target) -> Refusal | None:
+    """An algorithm does not tell which engine runs it, so one barred engine taints them all.
+
+    Winograd's method is the exception, since it has algorithms of its own.
+    """
+    for erratum in cudnn.errata(problem, target):
+        if erratum.remedy != "barred":
+            continue
+        reason = f"{erratum}, and a classic call may run that engine"
+        if not (problem.params.algorithm or target.settings.engine == "classic"):
+            return Refusal(reason)
+        if (reason,) not in target.warned:
+            target.warned.add((reason,))
+            warn(f"{reason}. Name neither an engine nor an algorithm to avoid it.")
+    return None
+
+
 def plan(problem: Problem[Convolution], target: Target) -> Answer:
     conformed = cudnn.conform(
-        problem, even=True, scales=True, mixes=False, fuses=False, max_batch=65535
+        problem, target, even=True, scales=True, mixes=False, fuses=False, max_batch=65535
     )
     if not isinstance(conformed, Problem):
         return conformed
     if problem.params.algorithm in TRANSFORMS and not problem.is_plain:
         return Rewrite(problem.plain())
+    if refusal := _heed_errata(conformed, target):
+        return refusal
     return Choices([Choice("", _Call(conformed, target).choices), *cudnn.channels_first(problem)])
 
 

@@ -3,8 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from pycudnn.engines import Choice, Refusal, Rewrite, Settings, Split
+from pycudnn._ffi import loader
+from pycudnn.engines import Choice, Refusal, Rewrite, Settings, Split, Target
 from pycudnn.engines.answers import rewrite_to
+from pycudnn.engines.errata import Erratum, matching
 from pycudnn.ops.convolution.problem import Convolution, depth, products, shared_layout
 from pycudnn.problems.dtypes import FLOATS, HALVES
 from pycudnn.problems.options import INT_LIMIT
@@ -14,6 +16,16 @@ from pycudnn.problems.tensor import Layout, Tensor
 _WINOGRAD_DEPTH = (9 * 2**14, 2**19)
 """The longest sums of a forward pass or data gradient, and of a filter gradient. The error
 grows with their root, and is 3.6e-5 at the second."""
+_MAX_SERIAL_DEPTH = 2**21
+"""The error of adding one term after another passes the contract's bound at twice as many."""
+
+
+def errata(problem: Problem[Convolution], target: Target) -> list[Erratum]:
+    """The known faults that cuDNN's engines for the bare product have on this problem."""
+    traits = {f"{len(problem.params.stride)}-D", problem.output.dtype}
+    if depth(problem) > _MAX_SERIAL_DEPTH:
+        traits.add("sums of millions")
+    return matching(problem.params.direction, traits, target.architecture, loader.cudnn().version)
 
 
 def layout(problem: Problem[Convolution]) -> Layout:
@@ -28,7 +40,7 @@ def laid_out(problem: Problem[Convolution], name: str, dtype: str | None = None)
 
 
 def in_float32(problem: Problem[Convolution], inputs_too: bool) -> Rewrite:
-    """For a half result that will be scaled or summed, and so must not be rounded first."""
+    """For a half result that must not be rounded yet, or a half type that cuDNN cannot take."""
     wanted = {
         name: laid_out(problem, name, "float32" if inputs_too or name in problem.outputs else None)
         for name in "xwy"
@@ -79,6 +91,7 @@ def winograd_leads(problem: Problem[Convolution], settings: Settings) -> bool:
 
 def conform(
     problem: Problem[Convolution],
+    target: Target,
     *,
     even: bool,
     scales: bool,
@@ -97,6 +110,8 @@ def conform(
     """
     if problem.output.dtype not in FLOATS:
         return Refusal("cuDNN convolves float types only")
+    if not target.has_bfloat16 and any(problem[name].dtype == "bfloat16" for name in "xwy"):
+        return in_float32(problem, inputs_too=True)
     pieces = _in_batches(problem, max_batch)
     if isinstance(pieces, Refusal):
         return pieces
