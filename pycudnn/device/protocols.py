@@ -1,5 +1,6 @@
 """Arrays of other libraries, by protocol and with no copy: DLPack and the CUDA array interface."""
 
+import sys
 from array import array as int_array
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
@@ -20,6 +21,7 @@ _CODES = {name: (dtype.dlpack, 8 * dtype.itemsize) for name, dtype in DTYPES.ite
 _NAMES = {code: name for name, code in _CODES.items()}
 _CODE_BYTE, _COMPLEX = 16, DTYPES["complex64"].dlpack
 """Where a DLPack signature has its type code, and the code of complex types."""
+_FLAGS_FIELD = 5
 
 
 class Form(NamedTuple):
@@ -80,10 +82,32 @@ def _dlpack_form(signature: bytes) -> Form:
     return Form(tensor, None if on_host else device, writable)
 
 
-def _read_table(table: int, array: Any, stream: int) -> Reading:
-    """DLPack's C exchange table, which names the library's current stream and never waits."""
+Exchange = Callable[[Any, Any], tuple[int, bytes, int, object]]
+"""Takes a library's exchange table, or what stands for one, and an array. It never waits, and gives
+the address, a DLPack signature, the library's current stream and an owner."""
+
+
+def _exchange_with_torch(torch: Any, tensor: Any) -> tuple[int, bytes, int, object]:
+    """PyTorch has no table before 2.10, and neither of its protocols names its stream."""
+    address, signature, _, owner = native.consume(torch.utils.dlpack.to_dlpack(tensor))
+    fields = int_array("q", signature)
+    fields[_FLAGS_FIELD] = 0  # That capsule cannot say so, but every tensor is writable.
+    stream = torch._C._cuda_getCurrentRawStream(fields[1]) if fields[0] == CUDA else 0
+    return address, fields.tobytes(), stream, owner
+
+
+def _find_exchange(kind: type) -> tuple[Exchange, object] | None:
+    if table := native.find_table(getattr(kind, "__dlpack_c_exchange_api__", None)):
+        return native.exchange, table
+    torch = sys.modules.get("torch")
+    if issubclass(kind, getattr(torch, "Tensor", ())):
+        return _exchange_with_torch, torch
+    return None
+
+
+def _read_table(exchange: Exchange, table: object, array: Any, stream: int) -> Reading:
     try:
-        address, signature, producer, owner = native.exchange(table, array)
+        address, signature, producer, owner = exchange(table, array)
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"it cannot be exported: {str(error).splitlines()[0]}") from error
     return address, _dlpack_form(signature), 0 if producer == 1 else producer, owner
@@ -166,9 +190,9 @@ with one signature would pass the same checks.
 """
 
 
-def _fast_table_reader(table: int, negatable: bool, has_storage: bool) -> Callable[[Any], Any]:
-    exchange = native.exchange
-
+def _fast_table_reader(
+    exchange: Exchange, table: object, negatable: bool, has_storage: bool
+) -> Callable[[Any], Any]:
     def read(array: Any) -> Any:
         try:
             if negatable and array.is_neg():
@@ -192,11 +216,11 @@ def choose_reader(array: object) -> tuple[Reader | None, bool]:
     read: Reader
     kind, negatable = type(array), hasattr(array, "is_neg")
     has_storage = hasattr(array, "untyped_storage")
-    table = native.find_table(getattr(kind, "__dlpack_c_exchange_api__", None))
+    table = _find_exchange(kind)
     interface = {} if table else _interface(array)
     if table:
-        read = partial(_read_table, table)
-        FAST_READERS[kind] = _fast_table_reader(table, negatable, has_storage)
+        read = partial(_read_table, *table)
+        FAST_READERS[kind] = _fast_table_reader(*table, negatable, has_storage)
     elif "stream" in interface:
         read = _read_interface
         if not (negatable or has_storage):

@@ -13,7 +13,12 @@ class ForeignStream(Protocol):
     def __cuda_stream__(self) -> tuple[int, int]: ...
 
 
-StreamLike = ForeignStream | int | None
+class TorchStream(Protocol):
+    @property
+    def cuda_stream(self) -> int: ...
+
+
+StreamLike = ForeignStream | TorchStream | int | None
 
 _PER_THREAD = 2
 
@@ -135,6 +140,8 @@ def stream_number(stream: object) -> int:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError("stream has a __cuda_stream__ that gives no (version, address)")
         number = pair[1]
+    elif not isinstance(stream, type) and hasattr(stream, "cuda_stream"):  # PyTorch before 2.10.
+        number = stream.cuda_stream
     elif not hasattr(number, "__index__"):
         raise TypeError(
             f"stream must be a Stream, an object with __cuda_stream__, an integer or None, "
