@@ -28,7 +28,7 @@ def _target(architecture: int) -> tuple[str, str]:
         return f"compute_{max(earlier)}", "PTX"
     raise LibraryError(
         f"{compiler.path} no longer compiles for this GPU (sm_{architecture}). "
-        "Install the cu12 extra."
+        "Install the cu12-legacy extra."
     )
 
 
