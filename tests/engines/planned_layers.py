@@ -1,0 +1,99 @@
+"""Common layers on every card. test_matrix.py runs these tests with each cuDNN.
+
+A plan that builds is no evidence that it is right, and a real GPU is offered more engines than its
+profile is. So this shows only that no card is left with a barred engine, a naive one, or none.
+"""
+
+from itertools import product
+
+import pytest
+from absent_gpu import CARDS, WHOLE_MATRIX, card
+from attention_cases import CASES
+from compiled_attention import planned
+from convolution_passes import PASSES, Layer, engine_number
+
+from pycudnn._ffi import loader
+from pycudnn.ops.attention import decoding
+from pycudnn.ops.convolution import cudnn
+from pycudnn.problems.dtypes import FLOATS
+
+NAIVE = 0
+LAYERS = {
+    "3x3": Layer((32, 64, 56, 56), (64, 64, 3, 3)),
+    "1x1": Layer((32, 256, 14, 14), (1024, 256, 1, 1)),
+    "stem": Layer((32, 3, 224, 224), (64, 3, 7, 7), stride=2),
+    "strided": Layer((32, 128, 56, 56), (128, 128, 3, 3), stride=2),
+    "1-D": Layer((16, 256, 1000), (256, 256, 5)),
+    "3-D": Layer((2, 32, 32, 32, 32), (32, 32, 3, 3, 3)),
+    "video": Layer((4, 64, 8, 28, 28), (128, 64, 3, 3, 3)),
+}
+DEPTHWISE = Layer((32, 96, 56, 56), (96, 1, 3, 3))
+LAYOUTS = ["channels_first", "channels_last"]
+VERSION = loader.cudnn().version
+
+each_card = pytest.mark.parametrize("architecture", CARDS)
+
+
+def is_a_known_gap(architecture, dtype, layer, direction):
+    """Here every engine but the naive one is noted as accumulating in low precision."""
+    if (dtype, direction) == ("float64", "backward_filter"):
+        return len(layer.x) == 5
+    early_blackwell = architecture == 100 and VERSION == (9, 10, 2)
+    return early_blackwell and (dtype, direction) == ("bfloat16", "backward_data")
+
+
+@each_card
+@pytest.mark.parametrize(("dtype", "tf32"), [*product(FLOATS, [False]), ("float32", True)])
+def test_a_layer_gets_an_engine_that_is_neither_barred_nor_naive(architecture, dtype, tf32):
+    target = card(architecture, engine="graph", tf32=tf32)
+    for name, layout, direction in product(LAYERS, LAYOUTS, PASSES):
+        layer, where = LAYERS[name], f"{direction} of the {name} layer, {layout}"
+        call = layer.prepared(direction, dtype, layout, target)
+        errata, number = cudnn.errata(call.problem, target), engine_number(call.chosen.plan)
+        assert number not in [each.engine for each in errata if each.remedy == "barred"], where
+        if number == NAIVE:
+            assert is_a_known_gap(architecture, dtype, layer, direction), where
+            others = layer.each_plan(direction, dtype, layout, target)
+            assert set(map(engine_number, others)) == {NAIVE}, where
+
+
+@each_card
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_depthwise_layer_gets_the_tiled_kernel(architecture, dtype):
+    """cuDNN has only its naive engine for some of these."""
+    for layout in LAYOUTS:
+        for direction in PASSES:
+            info = DEPTHWISE.prepared(direction, dtype, layout, card(architecture)).info
+            assert (info.engine, info.algorithm[:5]) == ("kernel", "tiled")
+
+
+@each_card
+def test_bfloat16_is_widened_only_where_the_card_lacks_it(architecture):
+    for direction in PASSES:
+        info = LAYERS["3x3"].prepared(direction, "bfloat16", LAYOUTS[1], card(architecture)).info
+        widened = [copy for copy in info.copies if copy.endswith("held as float32")]
+        assert (info.engine, len(widened)) == ("graph", 3 if architecture < 80 else 0)
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward_data"])
+def test_engine_23_is_on_offer_for_3d_and_runs_only_where_it_is_sound(direction, monkeypatch):
+    def engines():
+        target = card(80, engine="graph")
+        found = LAYERS["3-D"].each_plan(direction, "bfloat16", LAYOUTS[1], target)
+        return set(map(engine_number, found))
+
+    allowed = engines()
+    monkeypatch.setattr(cudnn, "errata", lambda *_: [])
+    faulty = direction == "backward_data" or (9, 8) <= VERSION < (9, 15)
+    assert engines() - allowed == ({23} if faulty else set())
+
+
+@pytest.mark.parametrize("architecture", list(CARDS)[1:] if WHOLE_MATRIX else [86, 120])
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_half_attention_is_fused(architecture, deterministic, monkeypatch):
+    monkeypatch.setattr(decoding, "MOST_HEADS", 0)
+    plans = planned(CASES["plain"], card(architecture, deterministic=deterministic))
+    engines = [info.engine for info in plans]
+    # cuDNN has had an ordered gradient for capability 10.0 since 9.18.
+    lacking = deterministic and architecture == 100 and VERSION < (9, 18)
+    assert engines == ["graph", "graph", "composition" if lacking else "graph"]
