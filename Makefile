@@ -4,14 +4,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = pyproject.toml setup.py build_ffi.py $(wildcard pycudnn/_ffi/*.[ch])
+OLD_CUDNN = $(VENV)/cudnn-9.10.2
+# The tests that need a second cuDNN skip until `make old-cudnn` has installed it.
+PYTEST = PYCUDNN_OLD_CUDNN=$$(realpath -eq $(OLD_CUDNN)) $(BIN)/python -m pytest
 
-.PHONY: demo test differential lint dist check-dist clean
+.PHONY: demo test old-cudnn matrix differential lint dist check-dist clean
 
 demo: $(VENV)/installed
 	$(BIN)/python samples/quickstart.py $(IMAGE)
 
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+old-cudnn: $(OLD_CUDNN)
+
+# Plans for every card on both cuDNNs, and compiles every kernel. `make test` runs a cut of this.
+matrix: $(VENV)/installed-test $(OLD_CUDNN)
+	PYCUDNN_MATRIX=whole $(PYTEST) tests/engines/test_matrix.py $(ARGS)
 
 # For example: make differential ARGS="--seconds 3600 --seed 7"
 differential: $(VENV)/installed-test
@@ -24,12 +33,15 @@ lint: $(VENV)/installed-lint
 	$(BIN)/lint-imports
 
 # The wheel is built from the sdist, so a file that the sdist lacks is missed here first.
+# auditwheel gives it the manylinux tag of the oldest glibc that it runs on.
 dist: $(VENV)/installed-build
 	rm -rf dist *.egg-info
 	$(BIN)/python -m build
+	PATH=$(abspath $(BIN)):$$PATH auditwheel repair --wheel-dir dist dist/*-linux_*.whl
+	rm dist/*-linux_*.whl
 
 check-dist: dist
-	PYTHON=$(PYTHON) .ci/check-install dist/*-abi3-*.whl
+	PYTHON=$(PYTHON) .ci/check-install dist/*manylinux*.whl
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info pycudnn/_ffi/*.so
@@ -42,9 +54,12 @@ $(VENV)/installed: $(NATIVE) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$(CUDA)]'
 	@touch $@
 
+$(OLD_CUDNN): | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ nvidia-cudnn-cu12==9.10.2.21
+
 # Building needs nothing of CUDA.
-$(VENV)/installed-build: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet build
+$(VENV)/installed-build: Makefile | $(BIN)/python
+	$(BIN)/python -m pip install --quiet build auditwheel patchelf
 	@touch $@
 
 $(VENV)/installed-%: $(VENV)/installed

@@ -7,6 +7,7 @@ Each prototype in the library declarations becomes a function pointer of the sam
 import re
 import runpy
 import shutil
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -16,6 +17,8 @@ FOLDER = Path(__file__).resolve().parent / "pycudnn" / "_ffi"
 CUDNN = runpy.run_path(str(FOLDER / "declarations.py"))["plain_c"]()
 HELPERS = ("loading.c", "launch.c", "transfer.c", "exchange.c")
 PROTOTYPE = re.compile(r"^(int |cudnnStatus_t |size_t |void |const char \*)(\w+)\(", re.MULTILINE)
+# A free-threaded Python has no stable ABI, so there the module serves one version.
+ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")
 REAL_MACRO = re.compile(r"^#define (\w+) \d+[.e].*", re.MULTILINE)
 
 
@@ -44,12 +47,13 @@ builder.cdef(REAL_MACRO.sub(r"static const double \1;", libraries) + read("helpe
 builder.set_source(
     "pycudnn._ffi._native",
     c_source(libraries),
-    define_macros=[("Py_LIMITED_API", "0x030B0000")],
-    py_limited_api=True,
+    define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
+    py_limited_api=ABI3,
     libraries=["dl", "pthread"],
     extra_compile_args=["-O2", "-g0", "-fvisibility=hidden"],
 )
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.move(builder.compile(tmpdir=scratch), FOLDER / "_native.abi3.so")
+        suffix = ".abi3.so" if ABI3 else sysconfig.get_config_var("EXT_SUFFIX")
+        shutil.move(builder.compile(tmpdir=scratch), FOLDER / f"_native{suffix}")
