@@ -90,7 +90,7 @@ ERRATA = (
         for operation, engine in (("forward", 58), ("backward_data", 63), ("backward_filter", 63))
     ),
     # These three hold for every version. From 9.10.2 to 9.29 the numbers 47 and 67 name engines
-    # with the same notes and workspace, and 17 is offered only where there is a GPU to ask.
+    # with the same notes, and 17 is offered only where there is a GPU to ask.
     Erratum(
         "backward_filter",
         17,
@@ -157,6 +157,15 @@ ERRATA = (
         ("gradient", "added in a fixed order"),
         gpus=(*range(80, 90), *range(120, 130)),
         remedy="planned for each shape",
+    ),
+    Erratum(
+        "attention",
+        None,
+        "is not supported",
+        _FRONTEND,
+        ("gradient", "added in a fixed order"),
+        fixed=(9, 18),
+        gpus=range(100, 110),
     ),
     Erratum(
         "attention",

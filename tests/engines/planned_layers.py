@@ -4,7 +4,7 @@ A plan that builds is no evidence that it is right, and a real GPU is offered mo
 profile is. So this shows only that no card is left with a barred engine, a naive one, or none.
 """
 
-from itertools import product
+from itertools import islice, product
 
 import pytest
 from absent_gpu import CARDS, WHOLE_MATRIX, card
@@ -13,9 +13,13 @@ from compiled_attention import planned
 from convolution_passes import PASSES, Layer, engine_number
 
 from pycudnn._ffi import loader
+from pycudnn.engines import Plan
+from pycudnn.ops import matmul
 from pycudnn.ops.attention import decoding
 from pycudnn.ops.convolution import cudnn
 from pycudnn.problems.dtypes import FLOATS
+from pycudnn.problems.tensor import Tensor
+from pycudnn.runner.prepare import prepare
 
 NAIVE = 0
 LAYERS = {
@@ -93,7 +97,17 @@ def test_engine_23_is_on_offer_for_3d_and_runs_only_where_it_is_sound(direction,
 def test_half_attention_is_fused(architecture, deterministic, monkeypatch):
     monkeypatch.setattr(decoding, "MOST_HEADS", 0)
     plans = planned(CASES["plain"], card(architecture, deterministic=deterministic))
-    engines = [info.engine for info in plans]
-    # cuDNN has had an ordered gradient for capability 10.0 since 9.18.
-    lacking = deterministic and architecture == 100 and VERSION < (9, 18)
-    assert engines == ["graph", "graph", "composition" if lacking else "graph"]
+    # An erratum sends this one gradient to the composition, whose products plan only on a GPU.
+    passes = 2 if deterministic and architecture == 100 and VERSION < (9, 18) else 3
+    assert [info.engine for info in islice(plans, passes)] == ["graph"] * passes
+
+
+@pytest.mark.parametrize(("architecture", "dtype"), [(75, "float32"), (80, "bfloat16")])
+def test_cublaslt_gets_bfloat16_only_where_the_card_has_it(architecture, dtype, monkeypatch):
+    """cuBLASLt plans only on a GPU, so this shows no more than what it is asked for."""
+    monkeypatch.setattr(
+        matmul.classic, "_algorithms", lambda problem, _: Plan(lambda _: None, problem["a"].dtype)
+    )
+    a, b = Tensor.dense((3, 40, 64), "bfloat16"), Tensor.dense((64, 24), "bfloat16")
+    call = prepare(matmul.MATMUL, [a, b, None, None, None], {}, (None,), "none", card(architecture))
+    assert (call.info.engine, call.info.algorithm) == ("classic", dtype)

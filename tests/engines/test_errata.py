@@ -101,7 +101,9 @@ def test_attention_takes_another_form_where_that_avoids_the_fault(monkeypatch):
     for version, masked in ((9, 15, 0), True), ((9, 15, 1), False):
         pretend(monkeypatch, "cudnn", version)
         assert support.needs_length_mask(uneven, card(90)) == masked
-    pretend(monkeypatch, "cudnn", (9, 19, 0))
+    assert support.refusal(ordered, card(100, deterministic=True))
+    pretend(monkeypatch, "cudnn", (9, 18, 1))
+    assert not support.refusal(ordered, card(100, deterministic=True))
     ragged = [n for n in (86, 90, 120) if support.has_ragged_plans(ordered, card(n))]
     assert ragged == [86, 90, 120]
     assert [
