@@ -44,6 +44,7 @@ typedef struct {
     int reserved[4];
 } cublasLtMatmulHeuristicResult_t;
 
+size_t cublasLtGetVersion(void);
 const char *cublasLtGetStatusName(int status);
 int cublasLtCreate(uintptr_t *handle);
 int cublasLtDestroy(uintptr_t handle);

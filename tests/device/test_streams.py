@@ -75,9 +75,7 @@ class CuPy:
         return array.get()
 
 
-@pytest.fixture(params=[Torch, CuPy])
-def peer(request):
-    other = request.param()
+def warmed(other):
     with other.current():
         warm = other.full(0)  # Loading a kernel waits for the GPU, which would hide a race.
         warm += 7
@@ -85,6 +83,11 @@ def peer(request):
         stall(other.number)
         other.stream.synchronize()
         yield other
+
+
+@pytest.fixture(params=[Torch, CuPy])
+def peer(request):
+    yield from warmed(request.param())
 
 
 @pytest.fixture

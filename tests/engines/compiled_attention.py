@@ -60,7 +60,8 @@ def test_each_pass_is_fused(name, ragged):
 @pytest.mark.parametrize(("version", "expected"), [((9, 18, 0), False), ((9, 18, 1), True)])
 def test_ampere_gets_ragged_plans_only_from_a_cudnn_that_has_them(monkeypatch, version, expected):
     monkeypatch.setattr(support, "_version", lambda: version)
-    target = h200(architecture=80, deterministic=True)
+    monkeypatch.setattr(compiling, "FIRST_SHAPES", 0)
+    target = h200(architecture=80)
     assert forms(planned(CASES["plain"], target)) == [("graph", expected)] * 3
 
 

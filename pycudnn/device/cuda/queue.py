@@ -8,9 +8,9 @@ from pycudnn._ffi import ffi, lib, loader
 from pycudnn._ffi.owner import Owned, created
 from pycudnn._ffi.status import call_cublas, call_cuda, call_cudnn, cuda_error, cudnn_error
 from pycudnn.device.base import Queue
+from pycudnn.device.cuda.compatibility import check_cudnn
 from pycudnn.device.cuda.device import Gpu
 from pycudnn.device.cuda.transfer import Transfers
-from pycudnn.errors import LibraryError
 
 T = TypeVar("T")
 
@@ -30,12 +30,7 @@ class GpuQueue(Queue):
         self._transfers = Transfers(device, self.native)
 
     def start_engines(self) -> None:
-        needed, offered = loader.cuda_major(), loader.driver().version
-        if offered[0] < needed:
-            raise LibraryError(
-                f"{loader.cudnn().path} is built for CUDA {needed}, but the driver supports "
-                f"{loader.dotted(offered)}. Update the driver, or install the cu{offered[0]} extra."
-            )
+        check_cudnn(self.gpu.architecture, loader.driver().version)
         self.cudnn = self.gpu.own(created(call_cudnn, lib.cudnnCreate), lib.cudnnDestroy)
         self.native.cudnn = self.cudnn.value
 

@@ -28,11 +28,6 @@ from pycudnn.runner.adapters import first_plan
 _MAX_SHARED = 64
 
 
-def _is_ordered(problem: Problem[Attention], target: Target) -> bool:
-    """Whether dq is added up in a fixed order, which is also the only form that gives dbias."""
-    return is_backward(problem) and (target.settings.deterministic or "dbias" in problem.tensors)
-
-
 class _Launches:
     """Declares each tensor of the graph, and collects the steps that fill or finish it.
 
@@ -156,13 +151,13 @@ class _Launches:
         self.after.append((last, {"x": self.scratch("dbias", full), "out": "dbias"}))
 
     def add_all(self) -> None:
-        problem, ordered = self.problem, _is_ordered(self.problem, self.target)
+        problem, ordered = self.problem, support.is_ordered(self.problem, self.target)
         if problem.params.dropout:
             for name, start in (("seed", 0), ("offset", 8)):
                 self.tensors[name] = Tensor.dense((1,) * 4, "int64").moved(start)
                 self.places[name] = Offset("key", start)
         self.add_heads()
-        guarded = is_backward(problem) and support.needs_length_mask(problem, ordered)
+        guarded = is_backward(problem) and support.needs_length_mask(problem, self.target)
         if self.ragged or has_lengths(problem) or guarded:
             self.add_lengths()
         for name in ADDENDS:

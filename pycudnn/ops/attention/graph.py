@@ -24,7 +24,7 @@ def _plan_cut(problem: Problem[Attention], target: Target, cut: Cut) -> Answer:
     if problem.params.dropout and not is_backward(problem):
         # No other engine could draw this mask again, so the backward pass must plan too.
         later = backward_of(problem)
-        trial = support.refusal(later) or pieces.plan(engine, later, target, cut)
+        trial = support.refusal(later, target) or pieces.plan(engine, later, target, cut)
         if isinstance(trial, Refusal):
             return replace(trial, reason=f"for its backward pass, {trial.reason}")
         found = in_turn([plan_key(problem, target), found], found.algorithm)
@@ -33,11 +33,11 @@ def _plan_cut(problem: Problem[Attention], target: Target, cut: Cut) -> Answer:
 
 def plan(problem: Problem[Attention], target: Target) -> Answer:
     """The plan's route is its cut, which a backward pass with dropout must repeat."""
-    if refusal := support.refusal(problem):
+    if refusal := support.refusal(problem, target):
         return refusal
     if not problem.is_plain:
         return Rewrite(problem.plain())
-    ragged = not target.compiles and support.has_ragged_plans(target)
+    ragged = not target.compiles and support.has_ragged_plans(problem, target)
     cut = problem.params.cut or pieces.choose(problem, target, ragged=ragged)
     if isinstance(cut, Refusal):
         return cut

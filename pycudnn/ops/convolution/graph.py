@@ -5,14 +5,13 @@ from dataclasses import replace
 from functools import partial
 from math import prod
 
-from pycudnn import raw
 from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
 from pycudnn.engines.answers import changing_plans
 from pycudnn.engines.graph import epilogue
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
 from pycudnn.ops.convolution import cudnn
-from pycudnn.ops.convolution.problem import LARGE, Convolution, depth, products
+from pycudnn.ops.convolution.problem import LARGE, Convolution, products
 from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
@@ -24,9 +23,6 @@ _PORTS = {
     "backward_data": ("dx", "w", "dy"),
     "backward_filter": ("x", "dw", "dy"),
 }
-_SERIAL = {"backward_filter": 67}
-"""The engine that adds one term after another in cuDNN 9.19. Its error passes the contract's bound
-at about 2**22 terms."""
 _WORTH_A_COPY = 2**30
 """The products from which padded channels are the first choice."""
 _WORTH_WHOLE_VECTORS = 2**26
@@ -50,29 +46,17 @@ def _product(problem: Problem[Convolution], graph: OperationGraph, result: str) 
     )
 
 
-def _missing_notes(problem: Problem[Convolution]) -> dict[int, int]:
-    """The numerical notes that cuDNN 9.19 leaves off its engines, by their numbers."""
-    if problem.params.direction != "backward_filter":
-        return {}
-    notes = {17: raw.CUDNN_NUMERICAL_NOTE_WINOGRAD}
-    if problem.output.dtype == "bfloat16":
-        # Engine 47 adds the parts of a split sum in the result's type. In float16 it says so.
-        notes[47] = raw.CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION
-    return notes
-
-
 def _search(problem: Problem[Convolution], target: Target) -> Answer:
     # cuDNN knows its ready-made fusions by their order: the residual, and then the bias.
     addends = {n: cudnn.laid_out(problem, n) for n in ("residual", "bias") if n in problem.tensors}
     output = cudnn.laid_out(problem, problem.output_name)
     graph = epilogue.with_epilogue(partial(_product, problem), problem, addends, output)
     tf32 = target.settings.tf32 or problem.params.exact_in_tf32
-    found = search(graph, target, tf32, cudnn.winograd_pays(problem), _missing_notes(problem))
+    errata = [] if problem.has_epilogue else cudnn.errata(problem, target)
+    found = search(graph, target, tf32, cudnn.winograd_pays(problem), errata)
     # Engine 0 sums directly, which is far slower than any plain kernel with a second pass.
     if problem.has_epilogue:
         return _without(0, found)
-    if depth(problem) > 2**21 and problem.params.direction in _SERIAL:
-        found = _without(_SERIAL[problem.params.direction], found)
     large = problem.params.direction == "forward" and products(problem) >= LARGE
     return changing_plans(found, lambda p: replace(p, slow=large and _number(p.algorithm) == "0"))
 
@@ -135,6 +119,7 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
         return Refusal("a named algorithm belongs to the classic engine")
     conformed = cudnn.conform(
         problem,
+        target,
         # cuDNN 9.19's filter gradient is wrong with uneven padding in float32 and float64, and
         # reports success. No type is trusted with it.
         even=geometry.direction == "backward_filter",

@@ -11,7 +11,7 @@ from math import gcd
 from pycudnn._ffi import ffi, lib
 from pycudnn._ffi.owner import Owned, created
 from pycudnn._ffi.status import call_cublas
-from pycudnn.engines import Answer, Choice, Choices, Plan, Refusal, Target
+from pycudnn.engines import Answer, Choice, Choices, Plan, Refusal, Rewrite, Target
 from pycudnn.engines.answers import changing_plans
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
@@ -22,6 +22,7 @@ from pycudnn.errors import CudaError, OutOfMemoryError
 from pycudnn.ops.matmul.stacks import (
     as_stacks,
     dtype_request,
+    packed,
     product_alone,
     stack_request,
     suits_an_epilogue,
@@ -232,6 +233,10 @@ def _epilogues(problem: Problem[None], target: Target) -> list[Choice]:
 def plan(problem: Problem[None], target: Target) -> Answer:
     if request := dtype_request(problem):
         return request
+    if problem["a"].dtype == "bfloat16" and not target.has_bfloat16:
+        wide = {name: replace(packed(problem[name]), dtype="float32") for name in "ab"}
+        wide["out"] = problem.output.packed("float32")
+        return Rewrite(problem.with_tensors(wide).plain())
     if not problem.has_epilogue:
         return stack_request(problem, problem) or _algorithms(problem, target)
     unfused = stack_request(problem, product_alone(problem))

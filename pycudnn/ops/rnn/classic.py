@@ -42,7 +42,7 @@ _ZERO = np.float64(0)
 def _held_as(target: Target, dtype: str) -> str:
     if dtype != "bfloat16":
         return dtype
-    native = target.gpu_queue.gpu.architecture >= 80 and loader.cudnn().version >= (9, 13)
+    native = target.has_bfloat16 and loader.cudnn().version >= (9, 13)
     return dtype if native else "float32"
 
 
