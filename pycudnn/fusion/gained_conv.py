@@ -32,21 +32,23 @@ def _graph(problem: Problem[Convolution], target: Target) -> Answer:
     if not _pays(conv, target) or (conv.has_epilogue and not epilogue.fuses(conv)):
         return Refusal("one graph would not pay")
     conformed = cudnn.conform(
-        conv, even=False, scales=False, mixes=False, fuses=True, max_batch=INT_LIMIT
+        conv, target, even=False, scales=False, mixes=False, fuses=True, max_batch=INT_LIMIT
     )
     if not isinstance(conformed, Problem) or problem.with_stand_ins({"gain": gain}) != problem:
         return Refusal("an operand would have to be copied")
     output = cudnn.laid_out(conv, "y")
 
     def scaled(nodes: OperationGraph, result: str) -> None:
-        graph._product(conformed, nodes, product := nodes.virtual(output))
+        graph.add_product(conformed, nodes, product := nodes.virtual(output))
         nodes.add(
             "POINTWISE", {"x": product, "b": nodes.array("gain", gain), "y": result}, mode="MUL"
         )
 
     addends = {name: cudnn.laid_out(conv, name) for name in conv.addends if name in conv.tensors}
     # Engine 0 sums directly, which is far slower than any plain kernel with a second pass.
-    return graph._without(0, search(epilogue.with_epilogue(scaled, conv, addends, output), target))
+    return graph.without_engine(
+        0, search(epilogue.with_epilogue(scaled, conv, addends, output), target)
+    )
 
 
 GAINED_CONV = replace(
