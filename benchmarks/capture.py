@@ -100,19 +100,20 @@ def race(dnn: Cudnn, passes: Callable[..., list[Any]], operands: list[Any], call
     return np.array(times)
 
 
-def one_layer(side: Side, conv: Conv, x: Any, dy: Any) -> list[Any]:
-    return [side.forward(conv, x), *side.backward(conv, x, dy)]
+def each_layer(side: Side, *layers: list[Any]) -> list[Any]:
+    return [
+        r for conv, x, dy in layers for r in (side.forward(conv, x), *side.backward(conv, x, dy))
+    ]
 
 
-def layer_by_layer(dnn: Cudnn, batch: int) -> Any:
-    """The three passes of a layer are given x and dy, as in convolution.py, so none must wait."""
-    total = np.zeros(2)
-    for layer, count in resnet50.layers().items():
+def independently(dnn: Cudnn, batch: int) -> Any:
+    """Each layer is given its x and dy, as in convolution.py, so no pass must wait for another."""
+    layers = []
+    for layer in resnet50.layers().elements():
         size = layer.size // layer.stride
         x = half(batch, layer.inputs, layer.size, layer.size)
-        dy = half(batch, layer.outputs, size, size)
-        total += count * race(dnn, one_layer, [random_conv(layer), x, dy], measure.CALLS_PER_GRAPH)
-    return total
+        layers.append([random_conv(layer), x, half(batch, layer.outputs, size, size)])
+    return race(dnn, each_layer, layers, 1)
 
 
 def network(side: Side, stem: Conv, blocks: list[list[Conv]], images: Any) -> list[Any]:
@@ -148,7 +149,7 @@ def resnet() -> None:
     measure.heading("GPU time of ResNet-50's convolutions, three passes, float16, captured", "µs")
     for batch in (32, 4):
         with Cudnn() as dnn:
-            measure.row(f"batch {batch}, layer by layer", *layer_by_layer(dnn, batch))
+            measure.row(f"batch {batch}, independent layers", *independently(dnn, batch))
             measure.row(f"batch {batch}, chained as in training", *as_a_network(dnn, batch))
 
 

@@ -95,7 +95,7 @@ def test_engine_23_is_on_offer_for_3d_and_runs_only_where_it_is_sound(direction,
 @pytest.mark.parametrize("architecture", list(CARDS)[1:] if WHOLE_MATRIX else [86, 120])
 @pytest.mark.parametrize("deterministic", [False, True])
 def test_half_attention_is_fused(architecture, deterministic, monkeypatch):
-    monkeypatch.setattr(decoding, "MOST_HEADS", 0)
+    monkeypatch.setattr(decoding, "MAX_HEADS", 0)
     plans = planned(CASES["plain"], card(architecture, deterministic=deterministic))
     # An erratum sends this one gradient to the composition, whose products plan only on a GPU.
     passes = 2 if deterministic and architecture == 100 and VERSION < (9, 18) else 3

@@ -43,7 +43,9 @@ def test_a_stem_gets_more_channels():
 
 
 def test_odd_counts_of_channels_are_padded_to_whole_vectors():
-    tensors = last((2, 44, 24, 1033)), last((14, 44, 2, 2)), None, None, None
+    in_fours = last((2, 44, 24, 1033)), last((14, 44, 2, 2)), None, None, None
+    assert plan(convolution.CONV, in_fours, (*OPTIONS, None), engine="graph")[0].copies == ()
+    tensors = last((2, 44, 24, 1033)), last((34, 44, 2, 2)), None, None, None
     info, _ = plan(convolution.CONV, tensors, (*OPTIONS, None), engine="graph")
     assert info.copies == ("x: padded", "w: padded", "out: padded")
     info, _ = plan(convolution.CONV, tensors, (2, *OPTIONS[1:], None), engine="graph")

@@ -15,7 +15,9 @@ from pycudnn.problems.problem import Problem
 
 def fussy(problem, target):
     """Makes the requests of the cuDNN engines, and then insists that they were met."""
-    answer = cudnn.conform(problem, even=True, scales=False, mixes=False, fuses=False, max_batch=2)
+    answer = cudnn.conform(
+        problem, target, even=True, scales=False, mixes=False, fuses=False, max_batch=2
+    )
     if not isinstance(answer, Problem):
         return answer
     assert all(t.is_dense and t.alignment == 16 for t in answer.tensors.values())

@@ -117,7 +117,7 @@ def conform(
     """
     if problem.output.dtype not in FLOATS:
         return Refusal("cuDNN convolves float types only")
-    if not target.has_bfloat16 and any(problem[name].dtype == "bfloat16" for name in "xwy"):
+    if any(problem[name].dtype == "bfloat16" for name in "xwy") and not target.has_bfloat16:
         return in_float32(problem, inputs_too=True)
     pieces = _in_batches(problem, max_batch)
     if isinstance(pieces, Refusal):
