@@ -48,7 +48,8 @@ def work(options, deadline, worker):
             counts["plans", family] += plans
 
     families = options.families or list(FAMILIES)
-    families = families[worker % len(families) :] + families[: worker % len(families)]
+    first = worker * len(families) // options.workers  # So even a short run meets them all.
+    families = families[first:] + families[:first]
     for turn in range(10**9):
         family = min(families, key=lambda name: spent[name] / SHARES.get(name, 1))
         start, failing = time.time(), []

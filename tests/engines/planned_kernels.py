@@ -9,11 +9,10 @@ from contextlib import suppress
 from functools import cache
 from unittest.mock import patch
 
-import numpy as np
 import pytest
 from absent_gpu import CARDS, WHOLE_MATRIX, card, compiled
-from support import ROOT, normal
-from valid_calls import OPERATIONS, X, of
+from every_kernel import RARE_CALLS, TEMPLATES
+from valid_calls import OPERATIONS
 
 from pycudnn import Cudnn, NotSupportedError
 from pycudnn.check.calls import FAMILIES, Inputs
@@ -24,22 +23,6 @@ from pycudnn.runner import runner
 from pycudnn.runner.prepare import checked
 
 OLDEST, NEWEST = min(CARDS), max(CARDS)
-TEMPLATES = {str(path.relative_to(ROOT)): path.read_text() for path in ROOT.glob("pycudnn/**/*.cu")}
-
-HEADS = normal((1, 2, 16, 64), np.float16)
-RARE_CALLS = [
-    of("attention", HEADS, HEADS, HEADS, kv_lengths=[9]),
-    of("copy", X, dtype="float8_e4m3fn"),
-    of("concatenate", [X] * 16),
-    of("matmul", normal((1, 256)), normal((8, 256)).T),
-    of("pool", normal((1, 1, 40, 40)), 32, mode="avg", padding=4),
-    of("reduce", X, "norm2"),
-    of("reduce", X, "argmax"),
-    of("reduce_backward", X, X[:, 0], X[:, 0], "prod", 1),
-    of("top_k", normal((2**20,)), 4),
-    of("top_k", normal((5000,)), 3000),
-    of("top_k", normal((256, 2048)), 1024),
-]
 
 
 @cache
@@ -115,7 +98,7 @@ def test_a_template_compiles_within_the_shared_memory(architecture, template):
     kernels = [*sources(architecture).items(), *sources(NEWEST).items(), *sources(OLDEST).items()]
     using = [(source, name) for source, name in kernels if TEMPLATES[template] in source]
     assert using, (
-        f"No call reaches {template}. Add one to RARE_CALLS in tests/engines/planned_kernels.py, "
+        f"No call reaches {template}. Add one to RARE_CALLS in tests/helpers/every_kernel.py, "
         "or remove the template."
     )
     assert_it_fits(*using[0], architecture)
