@@ -1,10 +1,11 @@
 """Filters an image, then learns the filter back from the result by gradient descent.
 
-python samples/quickstart.py [picture]      (reading a picture needs Pillow)
+python samples/quickstart.py [picture] [--output edges.png]      (either one needs Pillow)
 """
 
 import argparse
 import sys
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,8 @@ from pycudnn import ConvolutionDescriptor, Cudnn
 Image = NDArray[np.float32]
 
 SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]], np.float32)
+MAX_LEARNT_SIDE = 256
+"""The descent sees a larger picture thinned to this, so that it takes seconds on the cpu."""
 STEPS = 600
 MOMENTUM = 0.95
 
@@ -28,17 +31,26 @@ def draw() -> Image:
     return (shapes + rings + grain).astype(np.float32)
 
 
-def load(path: str) -> Image:
+def load(path: Path) -> Image:
+    """The picture's brightness, the way up that a viewer shows it."""
+    from PIL import Image, ImageOps
+
     try:
-        from PIL import Image as Pillow
-    except ImportError:
-        sys.exit("Reading a picture needs Pillow: pip install pillow")
-    try:
-        picture = Pillow.open(path).convert("F")
-    except OSError as error:
+        return np.array(ImageOps.exif_transpose(Image.open(path)).convert("F"))
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
         sys.exit(f"Cannot read {path}: {error}")
-    picture.thumbnail((256, 256))
-    return np.array(picture)
+
+
+def save(edges: Image, path: Path) -> None:
+    """The strongest edge is white."""
+    from PIL import Image
+
+    levels = abs(edges) * (255 / (abs(edges).max() or 1))
+    try:
+        Image.fromarray(levels.round().astype(np.uint8)).save(path)
+    except (OSError, ValueError) as error:
+        sys.exit(f"Cannot write {path}: {error}")
+    print(f"Wrote them to {path}")
 
 
 def show(image: Image) -> None:
@@ -75,21 +87,31 @@ def learn_on_device(dnn: Cudnn, image: Image, filtered: Image, rate: float) -> I
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("picture", nargs="?", help="by default, the sample draws one")
-    picture = parser.parse_args().picture
+    parser.add_argument("picture", nargs="?", type=Path, help="by default, the sample draws one")
+    parser.add_argument("--output", type=Path, help="the image file to write the edges to")
+    arguments = parser.parse_args()
+    picture, output = arguments.picture, arguments.output
     image = load(picture) if picture else draw()
-    if image.std() == 0:
-        sys.exit("The picture is blank, so no filter can be learnt from it.")
-    image = (image - image.mean()) / image.std()
+    if picture and output and output.exists() and output.samefile(picture):
+        sys.exit(f"The result would overwrite {picture}. Name another output.")
 
     on_gpu = pycudnn.device_count() > 0
     print("Running on GPU 0." if on_gpu else "No GPU found: running on the NumPy reference.")
     with Cudnn(0 if on_gpu else "cpu") as dnn:
-        edges = dnn.conv(image, SOBEL, padding=1)
+        edges = dnn.conv(image, SOBEL, padding="same", boundary="edge")
         print(
             f"\nThe vertical edges of a {image.shape} image, by the {dnn.last_plan.engine} engine:"
         )
         show(edges)
+        if output:
+            save(edges, output)
+
+        step = -(-max(image.shape) // MAX_LEARNT_SIDE)
+        image = image[::step, ::step]
+        if image.min() == image.max():
+            sys.exit("The picture is blank, so no filter can be learnt from it.")
+        image = (image - image.mean()) / image.std()
+        edges = dnn.conv(image, SOBEL, padding=1)
         # The loss curves by at most 9 for each pixel of an image of unit variance.
         rate = 3 / (9 * image.size)
         for learn in (learn_from_numpy, learn_on_device):
