@@ -3,6 +3,8 @@
 from typing import Any, overload
 
 from pycudnn.buffer import DeviceBuffer
+from pycudnn.descriptor_errors import LAYERS, reword
+from pycudnn.errors import Error
 from pycudnn.ops import convolution
 from pycudnn.ops.activation import ActivationOperations
 from pycudnn.ops.activation.problem import ActivationDescriptor
@@ -23,7 +25,8 @@ from pycudnn.runner.operands import Described
 
 Layer = PoolingDescriptor | ActivationDescriptor | SoftmaxDescriptor
 
-_LAYERS = (PoolingDescriptor, ActivationDescriptor, SoftmaxDescriptor)
+
+_REFUSALS = (TypeError, ValueError, Error)
 _DEFAULT = ConvolutionDescriptor()
 
 
@@ -127,23 +130,31 @@ class DescriptorForm(ActivationOperations):
         >>> dnn.Forward(np.ones((8, 3, 32, 32)), np.ones((16, 3, 5, 5))).shape
         (8, 16, 28, 28)
         """
-        if arguments and isinstance(arguments[0], _LAYERS) and conv is None:
-            op = arguments[0]
-            (x, y), beta = _layer_operands("Forward", arguments, ("x", "y"), accumulate)
-            if isinstance(op, ActivationDescriptor):
-                return self.activation(x, op.mode, coef=op.coef, out=y, beta=beta)
-            if isinstance(op, PoolingDescriptor):
-                return self._run(POOL, (x, y), op._options, 1.0, beta)
-            return self._run(SOFTMAX, (x, y), _softmax_options(op), 1.0, beta)
-        if _short(arguments, 2, conv, accumulate):
-            x, w, conv = (*arguments, conv)[:3]
+        try:
+            if arguments and isinstance(arguments[0], LAYERS) and conv is None:
+                op = arguments[0]
+                (x, y), beta = _layer_operands("Forward", arguments, ("x", "y"), accumulate)
+                if isinstance(op, ActivationDescriptor):
+                    return self.activation(x, op.mode, coef=op.coef, out=y, beta=beta)
+                if isinstance(op, PoolingDescriptor):
+                    return self._run(POOL, (x, y), op._options, 1.0, beta)
+                return self._run(SOFTMAX, (x, y), _softmax_options(op), 1.0, beta)
+            if _short(arguments, 2, conv, accumulate):
+                x, w, conv = (*arguments, conv)[:3]
+                options = _convolution(conv)._forward_options
+                return self._run(convolution.CONV, (x, w, None, None, None), options)
+            listed, beta = _spelled_out("Forward", arguments, 7, accumulate, "x, w, conv")
+            x_desc, x, w_desc, w, conv, y_desc, y = listed
+            x, w, y = (
+                _described("x", x_desc, x),
+                _described("w", w_desc, w),
+                _described("y", y_desc, y),
+            )
             options = _convolution(conv)._forward_options
-            return self._run(convolution.CONV, (x, w, None, None, None), options)
-        arguments, beta = _spelled_out("Forward", arguments, 7, accumulate, "x, w, conv")
-        x_desc, x, w_desc, w, conv, y_desc, y = arguments
-        x, w, y = _described("x", x_desc, x), _described("w", w_desc, w), _described("y", y_desc, y)
-        options = _convolution(conv)._forward_options
-        return self._run(convolution.CONV, (x, w, None, None, y), options, 1.0, beta)
+            return self._run(convolution.CONV, (x, w, None, None, y), options, 1.0, beta)
+        except _REFUSALS as error:
+            reword(error, "Forward", arguments)
+            raise
 
     def Backward(self, op: Layer, *arguments: Any, accumulate: bool = False) -> Array:
         """The gradient for x of `Forward(op, ...)`.
@@ -151,19 +162,25 @@ class DescriptorForm(ActivationOperations):
         The short form is `(op, y, dy, x)`. The long one, which fills dx or adds to it, is
         `(op, y_desc, y, dy_desc, dy, x_desc, x, dx_desc, dx)`. Softmax leaves x out of both.
         """
-        if not isinstance(op, _LAYERS):
-            raise TypeError(
-                "Backward: op must be a pooling, activation or softmax descriptor, "
-                f"not {type(op).__name__}. Convolution has BackwardData and BackwardFilter"
+        try:
+            if not isinstance(op, LAYERS):
+                raise TypeError(
+                    "Backward: op must be a pooling, activation or softmax descriptor, "
+                    f"not {type(op).__name__}. Convolution has BackwardData and BackwardFilter"
+                )
+            names = (
+                ("y", "dy", "dx") if isinstance(op, SoftmaxDescriptor) else ("y", "dy", "x", "dx")
             )
-        names = ("y", "dy", "dx") if isinstance(op, SoftmaxDescriptor) else ("y", "dy", "x", "dx")
-        operands, beta = _layer_operands("Backward", (op, *arguments), names, accumulate)
-        if isinstance(op, SoftmaxDescriptor):
-            return self._run(SOFTMAX_BACKWARD, operands, _softmax_options(op), 1.0, beta)
-        y, dy, x, dx = operands
-        if isinstance(op, ActivationDescriptor):
-            return self.activation_backward(x, y, dy, op.mode, coef=op.coef, out=dx, beta=beta)
-        return self._run(POOL_BACKWARD, (x, y, dy, dx), op._options, 1.0, beta)
+            operands, beta = _layer_operands("Backward", (op, *arguments), names, accumulate)
+            if isinstance(op, SoftmaxDescriptor):
+                return self._run(SOFTMAX_BACKWARD, operands, _softmax_options(op), 1.0, beta)
+            y, dy, x, dx = operands
+            if isinstance(op, ActivationDescriptor):
+                return self.activation_backward(x, y, dy, op.mode, coef=op.coef, out=dx, beta=beta)
+            return self._run(POOL_BACKWARD, (x, y, dy, dx), op._options, 1.0, beta)
+        except _REFUSALS as error:
+            reword(error, "Backward", (op, *arguments))
+            raise
 
     @overload
     def BackwardData(
@@ -225,16 +242,20 @@ class DescriptorForm(ActivationOperations):
     ) -> Array:
         known, sought = names
         op = convolution.BACKWARD_DATA if sought == "x" else convolution.BACKWARD_FILTER
-        if _short(arguments, 3, conv, accumulate):
-            array, dy, shape, conv = (*arguments, conv)[:4]
-            return self._run(op, (array, dy, None), (shape, *_convolution(conv)._options))
-        short = f"{known}, dy, {sought}_shape, conv"
-        arguments, beta = _spelled_out(method, arguments, 7, accumulate, short)
-        desc, array, dy_desc, dy, conv, out_desc, out = arguments
-        array, dy = _described(known, desc, array), _described("dy", dy_desc, dy)
-        out = _described(f"d{sought}", out_desc, out)
-        options = (out_desc.shape, *_convolution(conv)._options)
-        return self._run(op, (array, dy, out), options, 1.0, beta)
+        try:
+            if _short(arguments, 3, conv, accumulate):
+                array, dy, shape, conv = (*arguments, conv)[:4]
+                return self._run(op, (array, dy, None), (shape, *_convolution(conv)._options))
+            short = f"{known}, dy, {sought}_shape, conv"
+            listed, beta = _spelled_out(method, arguments, 7, accumulate, short)
+            desc, array, dy_desc, dy, conv, out_desc, out = listed
+            array, dy = _described(known, desc, array), _described("dy", dy_desc, dy)
+            out = _described(f"d{sought}", out_desc, out)
+            options = (out_desc.shape, *_convolution(conv)._options)
+            return self._run(op, (array, dy, out), options, 1.0, beta)
+        except _REFUSALS as error:
+            reword(error, method, arguments)
+            raise
 
     @overload
     def BackwardBias(self, dy: Array, /) -> Array: ...
@@ -250,9 +271,13 @@ class DescriptorForm(ActivationOperations):
     ) -> Array: ...
     def BackwardBias(self, *arguments: Any, accumulate: Any = False) -> Array:
         """The gradient for the bias, (K,). In the long form db_desc may also be (1, K, 1, ...)."""
-        if len(arguments) == 1 and _short(arguments, 1, None, accumulate):
-            return self._run(convolution.BACKWARD_BIAS, (arguments[0], None), (None,))
-        arguments, beta = _spelled_out("BackwardBias", arguments, 4, accumulate, "dy")
-        dy_desc, dy, db_desc, db = arguments
-        operands = _described("dy", dy_desc, dy), _described("db", db_desc, db)
-        return self._run(convolution.BACKWARD_BIAS, operands, (db_desc.shape,), 1.0, beta)
+        try:
+            if len(arguments) == 1 and _short(arguments, 1, None, accumulate):
+                return self._run(convolution.BACKWARD_BIAS, (arguments[0], None), (None,))
+            listed, beta = _spelled_out("BackwardBias", arguments, 4, accumulate, "dy")
+            dy_desc, dy, db_desc, db = listed
+            operands = _described("dy", dy_desc, dy), _described("db", db_desc, db)
+            return self._run(convolution.BACKWARD_BIAS, operands, (db_desc.shape,), 1.0, beta)
+        except _REFUSALS as error:
+            reword(error, "BackwardBias", arguments)
+            raise

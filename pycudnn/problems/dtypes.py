@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pycudnn.problems.hints import hint
 from pycudnn.problems.messages import brief
 
 
@@ -74,7 +75,12 @@ def dtype_name(dtype: object, argument: str = "dtype") -> str:
         except (SyntaxError, TypeError, ValueError):  # NumPy parses a string with a comma.
             name = brief(dtype)
     if name not in DTYPES:
-        raise TypeError(f"{argument} is {name}, but must be a float, complex, integer or bool type")
+        constants = {f"CUDNN_DATA_{each.cudnn}": own for own, each in DTYPES.items() if each.cudnn}
+        own = constants.get(dtype) if isinstance(dtype, str) else None
+        raise TypeError(
+            f"{argument} is {name}, but must be a float, complex, integer or bool type"
+            + hint(f"Here it is called {own!r}" if own else "")
+        )
     return name
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from pycudnn.problems.deferred import Deferred
 from pycudnn.problems.dtypes import COMPLEX, FLOATS
+from pycudnn.problems.hints import Slips, hint, meant
 from pycudnn.problems.messages import brief
 from pycudnn.problems.tensor import MAX_RANK, Layout, Shape, Tensor
 
@@ -23,6 +24,25 @@ INT_LIMIT = 2**31
 """cuDNN counts elements, strides and padding in 32 bits."""
 MAX_ENTRIES = 64
 """No option has this many. A broadcast array may have more than could ever be looked at."""
+
+BOUNDARY_NAMES = {
+    "nearest": "edge",
+    "replicate": "edge",
+    "mirror": "reflect",
+    "symm": "symmetric",
+    "circular": "wrap",
+    "fill": "zeros",
+}
+"""What SciPy and PyTorch call the contents of padding, with our names for them."""
+INTERPOLATION_NAMES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
+FLAT_PADDING = (
+    "For each side by itself, give a (before, after) pair for each axis, in the order of the axes: "
+    "PyTorch's (left, right, top, bottom) is ((top, bottom), (left, right))"
+)
+_LAYOUT_SLIPS = {
+    **dict.fromkeys(("NCHW", "NCDHW", "contiguous_format"), "channels_first"),
+    **dict.fromkeys(("NHWC", "NDHWC", "channels_last_3d"), "channels_last"),
+}
 
 
 def integer(name: str, value: Any, least: int | None = None, below: int | None = None) -> int:
@@ -86,13 +106,14 @@ def tf32_option(value: object) -> bool | str:
     raise TypeError(f"tf32 must be True or False, or 'x3', not {brief(value)}")
 
 
-def choice(name: str, value: object, choices: Collection[T]) -> T:
+def choice(name: str, value: object, choices: Collection[T], slips: Slips | None = None) -> T:
     if isinstance(value, str):
         for candidate in choices:
             if candidate == value:
                 return candidate
     kind = ValueError if isinstance(value, str) else TypeError
-    raise kind(f"{name} is {brief(value)}, but must be one of {', '.join(map(repr, choices))}")
+    listed, advice = ", ".join(map(repr, choices)), meant(value, choices, slips)
+    raise kind(f"{name} is {brief(value)}, but must be one of {listed}{hint(advice)}")
 
 
 def is_sequence(value: object) -> bool:
@@ -112,12 +133,30 @@ def per_axis(name: str, value: T | tuple[T, ...], rank: int) -> tuple[T, ...]:
     if not isinstance(value, tuple):
         return (value,) * rank
     if len(value) != rank:
-        raise ValueError(f"{name} is {value}, but must have one entry for each of {rank} axes")
+        raise ValueError(
+            f"{name} is {value}, but must have one entry for each of {rank} axes"
+            + hint(_for_entries(name, value, rank))
+        )
     return value
 
 
+def _for_entries(name: str, value: tuple[object, ...], rank: int) -> str:
+    idle = (0, 0) if name == "padding" else 1
+    if len(value) == rank + 2 and value[0] == idle and idle in (value[1], value[-1]):
+        return "Leave out the entries for the batch and the channels"
+    return FLAT_PADDING * (name == "padding" and len(value) == 2 * rank)
+
+
 def shape_option(name: str, value: Any) -> Shape:
-    shape = tuple(integer(name, size, 0) for size in (value if is_sequence(value) else [value]))
+    try:
+        shape = tuple(integer(name, size, 0) for size in (value if is_sequence(value) else [value]))
+    except TypeError:
+        if not (isinstance(own := getattr(value, "shape", None), tuple) and len(own) > 1):
+            raise
+        raise TypeError(
+            f"{name} must be a tuple of integers, not {type(value).__name__}"
+            + hint(f"Its own .shape is {brief(tuple(own))}")
+        ) from None
     if len(shape) > MAX_RANK:
         raise ValueError(f"{name} has rank {len(shape)}, and the limit is {MAX_RANK}")
     return shape
@@ -148,13 +187,13 @@ def expect_one_rank(checked: Mapping[str, object]) -> None:
 
 
 def layout_option(value: object) -> Layout:
-    layout: Layout = choice("layout", value, get_args(Layout))
+    layout: Layout = choice("layout", value, get_args(Layout), _LAYOUT_SLIPS)
     return layout
 
 
-def padding_option(value: Any) -> int | str | Pairs:
+def padding_option(value: Any, slips: Slips | None = None) -> int | str | Pairs:
     if isinstance(value, str):
-        return str(choice("padding", value, get_args(PaddingName)))
+        return str(choice("padding", value, get_args(PaddingName), slips))
     if not is_sequence(value):
         return integer("padding", value, 0, INT_LIMIT)
     sides = [integers("padding", each, 0) for each in value]

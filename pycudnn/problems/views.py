@@ -6,6 +6,7 @@ from math import gcd, prod
 from typing import Any
 
 from pycudnn.problems.dtypes import DTYPES
+from pycudnn.problems.hints import hint
 from pycudnn.problems.messages import brief
 from pycudnn.problems.options import axis_option, integer, is_sequence, shape_option
 from pycudnn.problems.tensor import Shape, Tensor, within_limits
@@ -34,7 +35,12 @@ def transpose(tensor: Tensor, axes: Any) -> Tensor:
     named = axes if is_sequence(axes) else [axes]
     order = [axis_option(axis, tensor.rank, "an entry of axes") for axis in named]
     if sorted(order) != list(range(tensor.rank)):
-        raise ValueError(f"axes is {axes}, but must name each of {tensor.rank} axes once")
+        swap = dict(zip(order, reversed(order)))
+        whole = tuple(swap.get(axis, axis) for axis in range(tensor.rank))
+        raise ValueError(
+            f"axes is {axes}, but must name each of {tensor.rank} axes once"
+            + hint(f"To swap those two, use transpose{whole}" * (len(order) == len(swap) == 2))
+        )
     return tensor.transposed(order)
 
 

@@ -21,6 +21,7 @@ from pycudnn.problems.dtypes import (
 )
 from pycudnn.problems.tensor import Shape, Tensor, within_limits
 from pycudnn.runner.operation import Operation
+from pycudnn.runner.slips import several_arrays
 
 LITERALS = (list, tuple, bool, int, float, complex)
 
@@ -94,7 +95,12 @@ def literal_array(value: object, dtype: str | None, floating: bool) -> NDArray[A
     try:
         array = np.asarray(value)
     except ValueError:
-        raise ValueError("it is a list whose rows differ in length, or nest too deeply") from None
+        ragged = "it is a list whose rows differ in length, or nest too deeply"
+        raise ValueError(several_arrays(value) or ragged) from None
+    except TypeError:  # It holds arrays that refuse to come to the host.
+        if refusal := several_arrays(value):
+            raise TypeError(refusal) from None
+        raise
     natural = dtype_name(array.dtype, "it")
     dtype = dtype or ("float64" if floating else natural)
     if natural in COMPLEX and dtype not in COMPLEX:

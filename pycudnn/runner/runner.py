@@ -14,6 +14,7 @@ from pycudnn.device.view import View
 from pycudnn.engines import Settings
 from pycudnn.engines.plan import Route
 from pycudnn.errors import CudaError, CudnnError, Error, OutOfMemoryError
+from pycudnn.problems.hints import hint
 from pycudnn.problems.options import real
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner import choosing, fallback, staging
@@ -24,6 +25,7 @@ from pycudnn.runner.operation import Operation
 from pycudnn.runner.prepare import Call, PlanInfo, prepare, refuse_overlap
 from pycudnn.runner.recording import ForeignRecording, OwnRecording
 from pycudnn.runner.session import Session, capturing
+from pycudnn.runner.slips import misplaced
 
 _new = object.__new__
 
@@ -168,7 +170,8 @@ class Runner(Session):
                     return results[returned]
                 return [s if s is None else results[s] for s in returned]  # type: ignore[union-attr]
             except (TypeError, ValueError) as error:
-                error.args = (f"{op.name}: {error}",)
+                advice = misplaced(op, operands, options, str(error))
+                error.args = (f"{op.name}: {error}{hint(advice)}",)
                 raise
             except OutOfMemoryError as error:
                 error.args = (f"{op.name}: {error}",)

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from pycudnn.pickling import Pickled
 from pycudnn.problems.deferred import Deferred
+from pycudnn.problems.hints import hint
 from pycudnn.problems.messages import brief
 from pycudnn.problems.options import choice, expect_shape, float_dtype, real
 from pycudnn.problems.problem import Problem
@@ -44,6 +45,14 @@ _DEFAULT_COEF = {
     "hard_sigmoid": 1 / 6,
 }
 _DEFAULT_SCALARS = {mode: (_DEFAULT_COEF.get(mode, 0.0),) for mode in MODES}
+_SLIPS = {
+    "relu6": "clipped_relu",
+    "logistic": "sigmoid",
+    "expit": "sigmoid",
+    "softmax": "That is dnn.softmax(x, axis)",
+    "log_softmax": "That is dnn.softmax(x, axis, log=True)",
+    **{name: f'That is dnn.pointwise("{name}", x)' for name in ("abs", "exp", "log", "sqrt")},
+}
 
 
 @dataclass(frozen=True, init=False)
@@ -63,11 +72,22 @@ def _own_name(mode: str) -> str:
     return _ALIASES.get(mode, mode)
 
 
+def _for_mode(method: str, mode: object) -> str:
+    if isinstance(mode, ActivationDescriptor):
+        return "Pass the descriptor's mode and coef, or give it to dnn.Forward or dnn.Backward"
+    swapped = method == "activation" and hasattr(mode, "__dlpack__")
+    return 'The array comes first, as in activation(x, "relu")' * swapped
+
+
 def coef_scalars(method: str, mode: object, coef: object) -> tuple[float]:
     """The coefficient as a call's scalars. It is a run-time value, so it is checked each time."""
     if coef is None and type(mode) is str and mode in _DEFAULT_SCALARS:
         return _DEFAULT_SCALARS[mode]
-    name = choice(f"{method}: the activation", mode, MODES)
+    try:
+        name = choice(f"{method}: the activation", mode, MODES, _SLIPS)
+    except TypeError as error:
+        error.args = (f"{error}{hint(_for_mode(method, mode))}",)
+        raise
     if coef is None:
         return _DEFAULT_SCALARS[name]
     if name not in _DEFAULT_COEF:

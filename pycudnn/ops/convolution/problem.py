@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Literal, NamedTuple, get_args
 
+from pycudnn.ops.convolution import hints
 from pycudnn.ops.quantization.products import are_8_bit, result_dtype
 from pycudnn.ops.quantization.scales import lined_up
 from pycudnn.ops.reduction.problem import Reduction
 from pycudnn.problems import options
 from pycudnn.problems.dtypes import COMPLEX, FLOATS, SHORT_INTEGERS
+from pycudnn.problems.hints import channels_last, hint
 from pycudnn.problems.options import Pairs, dtype_among, expect_activatable, expect_shape, per_axis
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Layout, Shape, Tensor
@@ -102,11 +104,11 @@ class Options(NamedTuple):
     ) -> "Options":
         return Options(
             options.integers("stride", stride, 1),
-            options.padding_option(padding),
+            options.padding_option(padding, hints.PADDING_SLIPS),
             options.integers("dilation", dilation, 1),
             options.integer("groups", groups, 1, options.INT_LIMIT),
-            options.choice("mode", mode, get_args(ConvolutionMode)),
-            options.choice("boundary", boundary, get_args(Boundary)),
+            options.choice("mode", mode, get_args(ConvolutionMode), hints.MODE_SLIPS),
+            options.choice("boundary", boundary, get_args(Boundary), hints.BOUNDARY_SLIPS),
         )
 
 
@@ -133,9 +135,12 @@ def _reach(w_size: Shape, dilation: Shape) -> Shape:
 class _Shapes:
     """Relates the caller's shapes, which may leave out axes, to full ones."""
 
-    def __init__(self, x: Shape, w: Shape, given: tuple[Any, ...]) -> None:
-        """`given` is stride, padding, dilation, groups, mode, algorithm, and perhaps boundary."""
-        self._algorithm = given[5]
+    def __init__(self, x: Shape, w: Shape, given: tuple[Any, ...], gradient: bool = False) -> None:
+        """`given` is stride, padding, dilation, groups, mode, algorithm, and perhaps boundary.
+
+        A `gradient` gets no advice to pass x or w otherwise, since its dy would have to change too.
+        """
+        self._algorithm, self._gradient = given[5], gradient
         self.options = Options.check(*given[:5], *given[6:])
         self.summary = f"(x is {x}, w is {w}, groups={self.options.groups})"
         plain = len(w) in (1, 2) and len(x) == len(w)
@@ -144,6 +149,7 @@ class _Shapes:
                 f"the ranks of x and w do not fit {self.summary}. Expected (N, C, *spatial) "
                 "or (C, *spatial) with (K, C/groups, *spatial), for one to three spatial axes; "
                 "or a plain signal or image with a filter of the same rank"
+                + hint("" if gradient else hints.for_ranks(x, w))
             )
         self.rank = len(w) if plain else len(w) - 2
         self._missing = self.rank + 2 - len(x)
@@ -172,17 +178,18 @@ class _Shapes:
     def padding(self, size: Shape) -> Pairs:
         return options.padding_pairs(self.options.padding, size, self.reach, self.stride)
 
-    def expect_channels(self, expected: int) -> None:
+    def expect_channels(self, expected: int, transposed: bool = False) -> None:
         if self.w[0] % self.options.groups:
             raise ValueError(f"groups does not divide the first axis of w {self.summary}")
         if self.x[1] != expected:
-            hint = ""
-            if self.x[-1] == expected and self._missing < 2:
-                lead, last = 1 - self._missing, len(self.shown(self.x)) - 1
-                axes = (*range(lead), last, *range(lead, last))
-                hint = f".\nIf x has its channels last, pass x.transpose{axes}; that copies nothing"
+            x, advice = self.shown(self.x), []
+            if self._missing < 2 and not self._gradient:
+                advice = hints.for_channels(x, self.w, self.options.groups, transposed)
+            elif self._missing < 2 and x[-1] == expected:
+                advice = [channels_last(len(x), not self._missing)]
             raise ValueError(
-                f"x has {self.x[1]} channels, but w expects {expected} {self.summary}{hint}"
+                f"x has {self.x[1]} channels, but w expects {expected} {self.summary}"
+                + hint(*advice)
             )
 
     def boundary(self, padding: Pairs) -> Boundary:
@@ -224,9 +231,11 @@ class _Shapes:
         size = geometry.output_size(self.lifted(self.x)[2:], self.lifted(self.w)[2:])[-self.rank :]
         if min(size) < 1:
             padded = tuple(n + sum(pair) for n, pair in zip(self.x[2:], padding))
+            within = all(n <= taps for n, taps in zip(self.x[2:], self.w[2:]))
+            swapped = within and self.x[2:] != self.w[2:] and not self._gradient
             raise ValueError(
                 f"the filter covers {self.reach}, more than the padded input's {padded} "
-                f"{self.summary}"
+                f"{self.summary}{hint('The data comes first, and then the filter' * swapped)}"
             )
         return geometry, self.shown((self.x[0], self.w[0], *size))
 
@@ -322,7 +331,7 @@ def _gradient(
     dtype: str,
     given: tuple[Any, ...],
 ) -> Problem[Convolution]:
-    shapes = _Shapes(x, w, given)
+    shapes = _Shapes(x, w, given, gradient=True)
     geometry, y_shape = shapes.forward(direction)
     expect_shape("dy", inputs[1], y_shape, f"like the forward result {shapes.summary}")
     geometry = replace(geometry, conjugate=inputs[1].dtype in COMPLEX)
@@ -348,7 +357,7 @@ def check_transpose(
     """A transposed convolution is the data gradient of the one that maps its result to x."""
     _dtype(x=x, w=w, bias=bias)
     shapes = _Shapes(x.shape, w.shape, given)
-    shapes.expect_channels(shapes.w[0])
+    shapes.expect_channels(shapes.w[0], transposed=True)
     extra = options.integers("output_padding", output_padding, 0)
     extras = per_axis("output_padding", extra, shapes.rank)
     if any(e >= max(s, d) for e, s, d in zip(extras, shapes.stride, shapes.dilation)):

@@ -8,12 +8,25 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from pycudnn.problems.dtypes import accumulator
-from pycudnn.problems.options import choice, expect_shape, flag, float_dtype, shape_option
+from pycudnn.problems.options import (
+    INTERPOLATION_NAMES,
+    choice,
+    expect_shape,
+    flag,
+    float_dtype,
+    shape_option,
+)
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
 
 SampleMode = Literal["nearest", "linear", "cubic"]
 SamplePadding = Literal["zeros", "border", "reflection"]
+
+_PADDING_SLIPS = {
+    **dict.fromkeys(("edge", "nearest", "replicate"), "border"),
+    "constant": "zeros",
+    "reflect": "reflection",
+}
 
 TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 CUBIC = -0.75
@@ -63,8 +76,8 @@ def check_sample(
             f"then {grid.shape[-1]} sizes of 1 or more"
         )
     sampling = Sampling(
-        choice("mode", mode, get_args(SampleMode)),
-        choice("padding", padding, get_args(SamplePadding)),
+        choice("mode", mode, get_args(SampleMode), INTERPOLATION_NAMES),
+        choice("padding", padding, get_args(SamplePadding), _PADDING_SLIPS),
         flag("align_corners", align_corners),
     )
     y = Tensor.laid_out(x.shape[:2] + grid.shape[1:-1], dtype, x.layout or "channels_first")

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from pycudnn.ops.quantization.products import are_8_bit, result_dtype
 from pycudnn.ops.quantization.scales import lined_up
 from pycudnn.problems.dtypes import COMPLEX, FLOATS, QUANTIZED
+from pycudnn.problems.hints import hint
 from pycudnn.problems.options import dtype_among, expect_activatable, expect_broadcast
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
@@ -50,9 +51,10 @@ def check_matmul(
     right = b if b.rank > 1 else b.reshaped((*b.shape, 1))
     (m, k), (rows, n) = left.shape[-2:], right.shape[-2:]
     if k != rows:
-        hint = ".\nIf b is (outputs, inputs), pass b.T; that copies nothing"
-        fits = b.rank == 2 and n == k
-        raise ValueError(f"a has {k} columns, but b has {rows} rows {summary}{hint * fits}")
+        advice = "If b is (outputs, inputs), pass b.T; that copies nothing" * (
+            b.rank == 2 and n == k
+        )
+        raise ValueError(f"a has {k} columns, but b has {rows} rows {summary}{hint(advice)}")
     batch = _batch(left.shape[:-2], right.shape[:-2])
     if batch is None:
         raise ValueError(f"the batch axes of a and b do not broadcast {summary}")

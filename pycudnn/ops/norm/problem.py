@@ -9,6 +9,7 @@ from math import nan, prod
 from typing import Any, Literal
 
 from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.hints import channels_last, hint
 from pycudnn.problems.options import (
     INT_LIMIT,
     axis_option,
@@ -113,13 +114,27 @@ def _expect_dtype(name: str, tensor: Tensor, x: Tensor) -> None:
         raise TypeError(f"{name} is {tensor.dtype}, but must be {allowed}, as x is {x.dtype}")
 
 
+def _for_parameter(name: str, tensor: Tensor, x: Tensor, norm: Norm) -> str:
+    if tensor.size == prod(norm.parameter_shape):
+        return f"Pass {name}.reshape({', '.join(map(str, norm.parameter_shape))})"
+    if norm.kind not in ("layer", "rms"):
+        return channels_last(x.rank) * (tensor.shape == x.shape[-1:])
+    if tensor.rank and tensor.shape == x.shape[-tensor.rank :]:
+        return f"To normalise over the axes that it covers, pass axis={(*range(-tensor.rank, 0),)}"
+    could_be_a_shape = name == "scale" and tensor.rank <= 1 and tensor.size < x.rank
+    return "There is no normalized_shape: axis= names the axes" * could_be_a_shape
+
+
 def _parameter(name: str, tensor: Tensor | None, x: Tensor, norm: Norm) -> Tensor | None:
     if tensor is None:
         return None
     _expect_dtype(name, tensor, x)
     place = f"position on the axes {norm.axes}" if norm.kind in ("layer", "rms") else "channel"
-    reason = f"with one value for each {place} of x, which is {x.shape}"
-    expect_shape(name, tensor, norm.parameter_shape, reason)
+    if tensor.shape != norm.parameter_shape:
+        raise ValueError(
+            f"{name} is {tensor.shape}, but must be {norm.parameter_shape}, with one value for "
+            f"each {place} of x, which is {x.shape}{hint(_for_parameter(name, tensor, x, norm))}"
+        )
     return tensor.reshaped(norm.collapsed(norm.shared_axes))
 
 

@@ -6,7 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from pycudnn.ops.activation.problem import MODES
 from pycudnn.problems.dtypes import COMPLEX, FLOATS, INTEGERS, accumulator
+from pycudnn.problems.hints import hint
 from pycudnn.problems.numbers import check_element, split_number
 from pycudnn.problems.options import choice, common_dtype, expect_shape, float_dtype
 from pycudnn.problems.problem import Problem
@@ -70,6 +72,17 @@ ALIASES |= {"conj": "conjugate"} | {"a" + n[3:]: n for n in SIGNATURES if n.star
 COMPLEX_OPS = ("add", "subtract", "multiply", "divide", "negative", "abs", "conjugate")
 """These also take complex numbers, for which they have no gradient."""
 _CHOOSING = ("minimum", "maximum", "clip", "where")
+_SLIPS: dict[str, str] = {
+    **{mode: f'That is dnn.activation(x, "{mode}")' for mode in MODES},
+    **{op: f'That is dnn.reduce(x, "{op}", axis)' for op in ("sum", "mean", "prod")},
+    **{
+        op: f'Of two arrays it is "{op}imum", and along an axis dnn.reduce(x, "{op}", axis)'
+        for op in ("min", "max")
+    },
+    **{"sub": "subtract", "mul": "multiply", "div": "divide", "true_divide": "divide"},
+    **{"neg": "negative", "clamp": "clip", "bitwise_not": "invert", "eq": "equal"},
+    **{"ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"},
+}
 MAX_OPERANDS = 3
 NAMES = ("a", "b", "c")
 
@@ -118,10 +131,18 @@ def split_numbers(
     return arrays, kinds, scalars
 
 
+def _for_shapes(arrays: dict[str, Tensor]) -> str:
+    full = max(arrays.values(), key=lambda tensor: tensor.rank)
+    for name, tensor in arrays.items():
+        if full.rank > 2 and tensor.shape == full.shape[1:2] != full.shape[-1:]:
+            return f"For one value to each channel, pass {name}[:{', None' * (full.rank - 2)}]"
+    return ""
+
+
 def _pointwise(
     tensors: Sequence[Tensor | None], op: object, kinds: Sequence[str | None]
 ) -> tuple[Pointwise, Shape]:
-    name = choice("op", op, [*SIGNATURES, *ALIASES])
+    name = choice("op", op, [*SIGNATURES, *ALIASES], _SLIPS)
     name = ALIASES.get(name, name)
     arity, dtypes, _ = SIGNATURES[name]
     if name in COMPLEX_OPS:
@@ -137,7 +158,9 @@ def _pointwise(
         shape = np.broadcast_shapes(*(tensor.shape for tensor in arrays.values()))
     except ValueError:
         shapes = ", ".join(f"{n} is {tensor.shape}" for n, tensor in arrays.items())
-        raise ValueError(f"the operands do not broadcast together: {shapes}") from None
+        raise ValueError(
+            f"the operands do not broadcast together: {shapes}{hint(_for_shapes(arrays))}"
+        ) from None
 
     condition = arrays.pop("condition", None)
     if (condition and condition.dtype != "bool") or numbers.pop("condition", "bool") != "bool":
@@ -154,8 +177,8 @@ def _pointwise(
     else:
         dtype = "bool" if set(numbers.values()) == {"bool"} else "int64"
     if dtype not in dtypes:
-        hint = "; see floor_divide and trunc_divide" if name == "divide" else ""
-        raise TypeError(f"{op} is not defined for {dtype}, only for {', '.join(dtypes)}{hint}")
+        others = "; see floor_divide and trunc_divide" if name == "divide" else ""
+        raise TypeError(f"{op} is not defined for {dtype}, only for {', '.join(dtypes)}{others}")
     for number, kind in numbers.items():
         check_element(number, kind, dtype)
         if (name, number) == ("pow", "b") and kind.startswith("-") and dtype not in FLOATS:

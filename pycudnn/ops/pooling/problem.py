@@ -19,6 +19,16 @@ Window = Ints | Literal["global"]
 MAX_IDLE_TAPS = 2**16
 """Engines visit every tap, so a window that dwarfs its input is limited."""
 
+_MODE_SLIPS = {
+    **dict.fromkeys(("mean", "average", "average_count_exclude_padding"), "avg"),
+    "average_count_include_padding": "That is mode='avg' with count_padding=True",
+    "max_deterministic": "max",
+}
+_WINDOW_SLIPS = {
+    mode: f"The window is a size. What is taken of it is mode={mode!r}"
+    for mode in get_args(PoolMode)
+}
+
 
 class PoolAxis(NamedTuple):
     """One pooled axis: `size` elements become `outputs`."""
@@ -83,10 +93,10 @@ class PoolingDescriptor(Pickled):
         count_padding: bool = False,
     ) -> None:
         checked = {
-            "window": options.choice("window", window, ("global",))
+            "window": options.choice("window", window, ("global",), _WINDOW_SLIPS)
             if isinstance(window, str)
             else options.integers("window", window, 1),
-            "mode": options.choice("mode", mode, get_args(PoolMode)),
+            "mode": options.choice("mode", mode, get_args(PoolMode), _MODE_SLIPS),
             "stride": None if stride is None else options.integers("stride", stride, 1),
             "padding": options.padding_option(padding),
             "dilation": options.integers("dilation", dilation, 1),

@@ -25,6 +25,17 @@ ReduceOp = Literal[
 ARG_OPS = ("argmin", "argmax")
 _ANY_DTYPE = ("sum", "prod", "min", "max", *ARG_OPS)
 _OF_NOTHING = {"sum": 0, "mean": nan, "prod": 1, "norm1": 0, "norm2": 0, "sum_squares": 0}
+_SLIPS = {
+    **dict.fromkeys(("avg", "average"), "mean"),
+    **dict.fromkeys(("mul", "multiply", "product"), "prod"),
+    **dict.fromkeys(("norm", "l2"), "norm2"),
+    "add": "sum",
+    "maximum": "max",
+    "minimum": "min",
+    "l1": "norm1",
+    "amax": "NumPy's and PyTorch's amax is 'max', and cuDNN's is 'absmax'",
+    "cumsum": "That is dnn.cumsum(x, axis)",
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,7 @@ class Reduction:
 
 def _reduction(x: Tensor, op: object, axis: Any) -> tuple[Reduction, Shape, Shape]:
     """The reduction, and the shape of its result with the reduced axes and without."""
-    name = choice("op", op, get_args(ReduceOp))
+    name = choice("op", op, get_args(ReduceOp), _SLIPS)
     axes = tuple(range(x.rank)) if axis is None else axes_option(axis, x.rank)
     kept = tuple(1 if a in axes else size for a, size in enumerate(x.shape))
     return Reduction(name, axes), kept, tuple(n for a, n in enumerate(x.shape) if a not in axes)

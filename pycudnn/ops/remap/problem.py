@@ -5,9 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from pycudnn.ops.gather.problem import expect_summable
+from pycudnn.problems.hints import hint
 from pycudnn.problems.messages import brief
 from pycudnn.problems.numbers import check_element
-from pycudnn.problems.options import INT_LIMIT, Pairs, choice, integer, is_sequence, shape_option
+from pycudnn.problems.options import (
+    BOUNDARY_NAMES,
+    FLAT_PADDING,
+    INT_LIMIT,
+    Pairs,
+    choice,
+    integer,
+    is_sequence,
+    shape_option,
+)
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
@@ -15,6 +25,8 @@ P = TypeVar("P")
 PadMode = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
 PadWidths = int | Sequence[int | Sequence[int]]
 Kind = Literal["edge", "reflect", "wrap", "nearest", "linear"]
+
+_MODE_SLIPS = BOUNDARY_NAMES | {"fill": "constant", "zeros": "constant"}
 
 
 class AxisMap(NamedTuple):
@@ -80,14 +92,16 @@ def _pairs(padding: Any, rank: int) -> Pairs:
             )
         pairs.append((integer("padding", sides[0]), integer("padding", sides[1])))
     if len(pairs) > rank:
+        flat = len(pairs) in range(2, 2 * rank + 1, 2) and not any(map(is_sequence, padding))
         raise ValueError(
             f"padding is {brief(padding)}, which is for more axes than the {rank} there are"
+            + hint(FLAT_PADDING * flat)
         )
     return ((0, 0),) * (rank - len(pairs)) + tuple(pairs)
 
 
 def _pad(x: Shape, pairs: Pairs, mode: object) -> tuple[Shape, Remap]:
-    name = choice("mode", mode, get_args(PadMode))
+    name = choice("mode", mode, get_args(PadMode), _MODE_SLIPS)
     kind: Kind = "edge" if name == "constant" else "reflect" if name == "symmetric" else name
     shape, maps = tuple(size + sum(pair) for size, pair in zip(x, pairs)), []
     for axis, (size, length, (before, after)) in enumerate(zip(x, shape, pairs)):
