@@ -2,6 +2,7 @@
 CUDA ?= cu12
 PYTHON ?= python3
 VENV ?= .venv
+OUTPUT = edges.png
 BIN = $(VENV)/bin
 NATIVE = pyproject.toml setup.py build_ffi.py $(wildcard pycudnn/_ffi/*.[ch])
 OLD_CUDNN = $(VENV)/cudnn-9.10.2
@@ -10,8 +11,9 @@ PYTEST = PYCUDNN_OLD_CUDNN=$$(realpath -eq $(OLD_CUDNN)) $(BIN)/python -m pytest
 
 .PHONY: demo test old-cudnn matrix differential lint dist check-dist clean
 
-demo: $(VENV)/installed
-	$(BIN)/python samples/quickstart.py $(IMAGE)
+# For example: make demo IMAGE=photo.jpg OUTPUT=edges.png
+demo: $(VENV)/installed-demo
+	$(BIN)/python samples/quickstart.py $(if $(IMAGE),"$(IMAGE)") --output "$(OUTPUT)"
 
 test: $(VENV)/installed-test
 	$(PYTEST) $(ARGS)

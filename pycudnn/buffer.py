@@ -27,12 +27,14 @@ from pycudnn.problems.dtypes import (
     public_dtype,
 )
 from pycudnn.problems.messages import warn
+from pycudnn.problems.operators import without_operators
 from pycudnn.problems.options import Ints, flag, integer, is_sequence, shape_option
 from pycudnn.problems.tensor import Layout, Shape, Tensor
 from pycudnn.runner.geometry import derived, new_form
 from pycudnn.runner.runner import Runner, tracing
 
 
+@without_operators
 class DeviceBuffer(View):
     """An array on a device. It has views, but no arithmetic, and it never copies silently.
 

@@ -7,6 +7,7 @@ from typing import Any
 from pycudnn.ops.convolution.problem import Boundary, ConvolutionMode, Options, check_forward
 from pycudnn.pickling import Pickled
 from pycudnn.problems.descriptors import FilterDescriptor, TensorDescriptor, expect_descriptor
+from pycudnn.problems.hints import for_descriptors
 from pycudnn.problems.messages import naming
 from pycudnn.problems.options import Ints, Padding, Pairs, expect_one_rank
 from pycudnn.problems.tensor import Shape
@@ -58,6 +59,10 @@ class ConvolutionDescriptor(Pickled):
         """Describes the result of `Forward`, which follows the layout of x."""
         x, w = expect_descriptor("x_desc", x_desc), expect_descriptor("w_desc", w_desc)
         with naming("output"):
-            problem = check_forward(x, w, None, None, *self._forward_options)
+            try:
+                problem = check_forward(x, w, None, None, *self._forward_options)
+            except ValueError as error:
+                error.args = (for_descriptors(str(error)),)
+                raise
             y = problem.output.reshaped(problem.shown_shapes[0])
             return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)

@@ -14,6 +14,7 @@ from pycudnn.ops.remap.resampling import RADII, AxisFilter, Resampling, in_units
 from pycudnn.problems.messages import brief
 from pycudnn.problems.numbers import check_element
 from pycudnn.problems.options import (
+    INTERPOLATION_NAMES,
     choice,
     flag,
     float_dtype,
@@ -197,7 +198,7 @@ def _resize(
     cubic_coef: Any,
     exclude_outside: Any,
 ) -> tuple[Shape, Remap | Resampling]:
-    mode = choice("mode", mode, get_args(ResizeMode))
+    mode = choice("mode", mode, get_args(ResizeMode), INTERPOLATION_NAMES)
     coordinates = choice("coordinates", coordinates, get_args(Coordinates))
     rounding = choice("rounding", rounding, get_args(Rounding))
     antialias, excludes = flag("antialias", antialias), flag("exclude_outside", exclude_outside)
