@@ -3,9 +3,8 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn, Self, cast
-
-from numpy.typing import NDArray
+from types import EllipsisType
+from typing import Any, NoReturn, Self, SupportsIndex, cast
 
 from pycudnn._ffi import lib, native
 from pycudnn.device import DeviceName, device_count, open_device
@@ -15,9 +14,10 @@ from pycudnn.device.pool import Block, Memory
 from pycudnn.device.protocols import CUDA, export_capsule, strided
 from pycudnn.device.view import View
 from pycudnn.engines import Settings
-from pycudnn.ops.base import Array
+from pycudnn.ops.arrays import Array, OnHost
 from pycudnn.ops.copy import COPY_FROM, TO_DEVICE, TO_HOST
 from pycudnn.problems import views
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import (
     COMPLEX,
     ML_DTYPES,
@@ -31,6 +31,8 @@ from pycudnn.problems.options import Ints, flag, integer, is_sequence, shape_opt
 from pycudnn.problems.tensor import Layout, Shape, Tensor
 from pycudnn.runner.geometry import derived, new_form
 from pycudnn.runner.runner import Runner, tracing
+
+Index = SupportsIndex | slice | EllipsisType | None
 
 
 class DeviceBuffer(View):
@@ -55,7 +57,7 @@ class DeviceBuffer(View):
         cls,
         ptr: int,
         shape: Ints,
-        dtype: Any,
+        dtype: DTypeLike,
         *,
         strides: Sequence[int] | None = None,
         owner: object = None,
@@ -136,9 +138,9 @@ class DeviceBuffer(View):
         last = tracing.get(threading.get_ident(), last) if tracing else last
         return last if last and (last.usable or last.forked) else _fallback_runner(self._device)
 
-    def to_host(self, out: Array = None) -> NDArray[Any]:
+    def to_host(self, out: OnHost | None = None) -> OnHost:
         """A NumPy copy, with the same order of axes in memory. It waits for earlier work."""
-        result: NDArray[Any] = self._runner().run(TO_HOST, (self, out), (None, None))
+        result: OnHost = self._runner().run(TO_HOST, (self, out), (None, None))
         return result
 
     def item(self) -> Any:
@@ -200,7 +202,7 @@ class DeviceBuffer(View):
             raise AttributeError(f"a buffer of {self._tensor.dtype} has no imaginary parts to view")
         return self._view(*self._tensor.part(imaginary=True))
 
-    def view(self, dtype: Any) -> Self:
+    def view(self, dtype: DTypeLike) -> Self:
         """A view of the same bytes as another dtype. As in NumPy, another item size changes the
         length of the last axis, which must be contiguous.
 
@@ -215,7 +217,7 @@ class DeviceBuffer(View):
             )
         return self._view(derived(views.reinterpret, self._tensor, name))
 
-    def __getitem__(self, index: Any) -> Self:
+    def __getitem__(self, index: Index | tuple[Index, ...]) -> Self:
         """A view by integers, slices, None and an ellipsis, as in NumPy."""
         tensor, offset = views.index(self._tensor, index)
         return self._view(tensor, offset)
@@ -284,7 +286,7 @@ class DeviceBuffer(View):
 
     def _export_to_host(self, versioned: bool) -> object:
         dtype, bits = self._tensor.dtype, 8 * self._tensor.itemsize
-        array = (self.view(f"uint{bits}") if dtype in ML_DTYPES else self).to_host()
+        array = (self.view(f"uint{bits}") if dtype in ML_DTYPES else self).to_host()  # type: ignore[arg-type]
         tensor = Tensor(self.shape, tuple(step // array.itemsize for step in array.strides), dtype)
         return export_capsule(native.address_of(array), tensor, CPU.dlpack, array, versioned, True)
 
@@ -320,7 +322,7 @@ class DeviceBuffer(View):
         }
 
 
-def empty(runner: Runner, shape: Ints, dtype: Any, layout: Layout | None) -> DeviceBuffer:
+def empty(runner: Runner, shape: Ints, dtype: DTypeLike, layout: Layout | None) -> DeviceBuffer:
     """`Cudnn.empty`."""
     pool, device = runner.pool, runner.queue.device
     tensor, size = new_form(shape, dtype, layout, device.total_memory)

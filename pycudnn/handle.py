@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NoReturn, Self, get_args
+from typing import Any, Literal, NoReturn, ParamSpec, Self, get_args
 
 from numpy.typing import NDArray
 
@@ -17,8 +17,8 @@ from pycudnn.device.host import array_at
 from pycudnn.device.streams import StreamLike
 from pycudnn.engines import Settings
 from pycudnn.fusion import FusedFunction
+from pycudnn.ops.arrays import Array
 from pycudnn.ops.attention import AttentionOperations
-from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
 from pycudnn.ops.ctc import CtcOperations
@@ -40,6 +40,7 @@ from pycudnn.ops.softmax import SoftmaxOperations
 from pycudnn.ops.top_k import TopKOperations
 from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import new_tensor
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
 from pycudnn.problems.options import Ints, choice, flag, integer, tf32_option
 from pycudnn.problems.tensor import Layout, within_limits, within_memory
@@ -54,6 +55,7 @@ from pycudnn.runner.raw_call import NO_HANDLE, RawCall
 from pycudnn.runner.runner import Runner
 
 EngineName = Literal["auto", "graph", "classic", "kernel"]
+Parameters = ParamSpec("Parameters")
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,7 @@ class Cudnn(
         return self._runner.last_plan
 
     def to_device(
-        self, array: Array, *, dtype: Any = None, layout: Layout | None = None
+        self, array: Array, *, dtype: DTypeLike | None = None, layout: Layout | None = None
     ) -> DeviceBuffer:
         """A dense copy of any array. By default it keeps the dtype, and the order of the axes.
 
@@ -182,17 +184,17 @@ class Cudnn(
         buffer: DeviceBuffer = self._run(TO_DEVICE, (array, None), (dtype_option(dtype), layout))
         return buffer
 
-    def empty(self, shape: Ints, dtype: Any, *, layout: Layout | None = None) -> DeviceBuffer:
+    def empty(self, shape: Ints, dtype: DTypeLike, *, layout: Layout | None = None) -> DeviceBuffer:
         """A buffer whose values are not set."""
         return empty(self._runner, shape, dtype, layout)
 
-    def zeros(self, shape: Ints, dtype: Any, *, layout: Layout | None = None) -> DeviceBuffer:
+    def zeros(self, shape: Ints, dtype: DTypeLike, *, layout: Layout | None = None) -> DeviceBuffer:
         """A buffer of zeros."""
         buffer: DeviceBuffer = self._run(ZEROS, (None, None), (shape, dtype_name(dtype), layout))
         return buffer
 
     def pinned_empty(
-        self, shape: Ints, dtype: Any, *, layout: Layout | None = None
+        self, shape: Ints, dtype: DTypeLike, *, layout: Layout | None = None
     ) -> NDArray[Any]:
         """A NumPy array in pinned memory, which the GPU reads and writes at the speed of the bus.
 
@@ -231,7 +233,7 @@ class Cudnn(
         with self._runner.selected():
             return Graph(self._runner)
 
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def fuse(self, function: Callable[Parameters, object]) -> Callable[Parameters, Any]:
         """A decorator that runs a function of this handle's calls as one call, in few kernels.
 
         The function is traced once for each signature, on stand-ins for its arrays. These have a

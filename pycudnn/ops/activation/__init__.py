@@ -2,7 +2,8 @@
 
 from pycudnn.ops.activation import classic, kernel, problem, reference
 from pycudnn.ops.activation.problem import ActivationMode, coef_scalars
-from pycudnn.ops.base import Array, Operations, kernel_first
+from pycudnn.ops.arrays import Array, Data, Out, Side
+from pycudnn.ops.base import Operations, kernel_first
 from pycudnn.runner.operation import Operation
 
 ACTIVATION = Operation(
@@ -28,14 +29,14 @@ ACTIVATION_BACKWARD = Operation(
 class ActivationOperations(Operations):
     def activation(
         self,
-        x: Array,
+        x: Data[Side],
         mode: ActivationMode,
         *,
         coef: float | None = None,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Applies an activation function. `out` may be x itself.
 
         `coef` is the ceiling of clipped_relu (6), the scale of elu (1), the slope of leaky_relu
@@ -50,16 +51,16 @@ class ActivationOperations(Operations):
 
     def activation_backward(
         self,
-        x: Array,
+        x: Data[Side],
         y: Array,
         dy: Array,
         mode: ActivationMode,
         *,
         coef: float | None = None,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x, where y is `activation(x, mode)`. `out` may be any of the three.
 
         After an activation in place, y can stand in for x with relu, clipped_relu, sigmoid, tanh,

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycudnn.engines import Engine
+from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Writable
 from pycudnn.ops.attention import composition, decoding, graph, reference
 from pycudnn.ops.attention import problem as checks
 from pycudnn.ops.attention.problem import FORWARD_INPUTS, LENGTHS, OWN, Diagonal, Scale
-from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.base import Operations, several
 from pycudnn.ops.host_integers import host_integers
 from pycudnn.problems.messages import naming
 from pycudnn.problems.options import flag, scalar
@@ -31,16 +32,16 @@ class AttentionSaved(NamedTuple):
         stats, key, generator: what the engine keeps of its softmax and its dropout mask.
     """
 
-    q: Array
-    k: Array
-    v: Array
-    mask: Array
-    bias: Array
-    q_lengths: Array
-    kv_lengths: Array
-    y: Array
-    stats: Array
-    key: Array
+    q: Any
+    k: Any
+    v: Any
+    mask: Any
+    bias: Any
+    q_lengths: Any
+    kv_lengths: Any
+    y: Any
+    stats: Any
+    key: Any
     scale: float | None
     causal: bool | Diagonal
     window: Window | None
@@ -89,7 +90,7 @@ BACKWARD = Operation(
 )
 
 
-def _unlisted(method: str, mask: Array, *lengths: Array) -> list[Array]:
+def _unlisted(method: str, mask: Any, *lengths: Any) -> list[Any]:
     """The runner would read a list as floats."""
     if type(mask) in LITERALS:
         with naming(f"{method}: mask"):
@@ -118,21 +119,21 @@ class AttentionOperations(Operations):
 
     def attention(
         self,
-        q: Array,
+        q: Data[Side],
         k: Array,
         v: Array,
         *,
         scale: float | None = None,
         causal: bool | Diagonal = False,
         window: Window | None = None,
-        mask: Array = None,
-        bias: Array = None,
-        q_lengths: Array = None,
-        kv_lengths: Array = None,
-        out: Array = None,
+        mask: Array | None = None,
+        bias: Array | None = None,
+        q_lengths: Array | None = None,
+        kv_lengths: Array | None = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Gives `softmax(scale * q @ k.T + bias) @ v` for each head, over the keys that are seen.
 
         A query that sees no key gives zeros, and so does one past its length.
@@ -163,21 +164,21 @@ class AttentionOperations(Operations):
 
     def attention_training(
         self,
-        q: Array,
+        q: Data[Side],
         k: Array,
         v: Array,
         *,
         scale: float | None = None,
         causal: bool | Diagonal = False,
         window: Window | None = None,
-        mask: Array = None,
-        bias: Array = None,
-        q_lengths: Array = None,
-        kv_lengths: Array = None,
+        mask: Array | None = None,
+        bias: Array | None = None,
+        q_lengths: Array | None = None,
+        kv_lengths: Array | None = None,
         dropout: float = 0.0,
-        state: Array = None,
-        out: Array = None,
-    ) -> tuple[Array, AttentionSaved]:
+        state: Writable[Any] | None = None,
+        out: Out | None = None,
+    ) -> tuple[Outs, AttentionSaved]:
         """`attention`, which also returns what `attention_backward` needs.
 
         The operands and y must keep their values until the backward pass.
@@ -201,12 +202,12 @@ class AttentionOperations(Operations):
 
     def attention_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         saved: AttentionSaved,
         *,
         bias: bool = False,
-        out: tuple[Array, ...] | None = None,
-    ) -> tuple[Array, ...]:
+        out: tuple[Writable[Outs] | None, ...] | None = None,
+    ) -> tuple[Outs, ...]:
         """dq, dk and dv, and with `bias=True` also dbias. It leaves `saved` as it is."""
         name = BACKWARD.name
         if not isinstance(saved, AttentionSaved):

@@ -1,11 +1,12 @@
 """Convolution, its gradients, and its transpose."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from pycudnn.engines import Answer, Engine, Plan, Settings, Target
 from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.arrays import Array, Data, Out, Side
+from pycudnn.ops.base import Operations
 from pycudnn.ops.complex_steps import if_complex, pairwise
 from pycudnn.ops.convolution import (
     classic,
@@ -26,12 +27,18 @@ from pycudnn.ops.quantization.scales import split_scales
 from pycudnn.ops.reduction import kernel as kernel_reduction
 from pycudnn.ops.reduction import reference as reference_reduction
 from pycudnn.ops.tf32x3 import offering
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.options import Ints, Padding
 from pycudnn.problems.problem import Problem
 from pycudnn.runner.adapters import repairing
 from pycudnn.runner.operation import Operation
 from pycudnn.runner.trial import Probe, on_trial
+
+_Transform = Literal["fft", "fft_tiling", "winograd", "winograd_nonfused"]
+ForwardAlgorithm = Literal["implicit_gemm", "implicit_precomp_gemm", "gemm", "direct", _Transform]
+DataAlgorithm = Literal["algo_0", "algo_1", _Transform]
+FilterAlgorithm = Literal["algo_0", "algo_1", "algo_3", _Transform]
 
 
 def _probe(problem: Problem[Convolution], plan: Plan) -> Probe | None:
@@ -122,9 +129,9 @@ _TRANSPOSE = replace(
 class ConvolutionOperations(Operations):
     def conv(
         self,
-        x: Array,
+        x: Data[Side],
         w: Array,
-        bias: Array = None,
+        bias: Array | None = None,
         *,
         stride: Ints = 1,
         padding: Padding = 0,
@@ -132,15 +139,15 @@ class ConvolutionOperations(Operations):
         groups: int = 1,
         mode: ConvolutionMode = "cross_correlation",
         boundary: Boundary = "zeros",
-        algorithm: str | None = None,
-        residual: Array = None,
+        algorithm: ForwardAlgorithm | None = None,
+        residual: Array | None = None,
         activation: ActivationMode | ActivationDescriptor | None = None,
-        dtype: Any = None,
-        scales: tuple[Array | float, Array | float] | None = None,
-        out: Array = None,
+        dtype: DTypeLike | None = None,
+        scales: tuple[Array, Array] | None = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Gives `activation(alpha * conv(x, w) + bias + residual + beta * out)`.
 
         Args:
@@ -171,13 +178,13 @@ class ConvolutionOperations(Operations):
         last = None if activation is None else fused("conv", activation)
         options: tuple[object, ...] = (stride, padding, dilation, groups, mode, algorithm, last)
         if dtype is not None or scales is not None:
-            options += boundary, (dtype := dtype_option(dtype) or "float32")
-            op, arrays, own = CONV, list[Array](), [last[1] if last else 0.0]
+            options += boundary, (name := dtype_option(dtype) or "float32")
+            op, arrays, own = CONV, list[Any](), [last[1] if last else 0.0]
             if scales is not None:
                 *arrays, factor = split_scales("conv", SCALED_CONV.inputs[2:4], scales)
                 op, own = SCALED_CONV, [*own, factor]
             operands = x, w, *arrays, bias, residual, out
-            return self._run(giving(op, dtype), operands, options, alpha, beta, tuple(own))
+            return self._run(giving(op, name), operands, options, alpha, beta, tuple(own))
         # The usual options just fit marshal's first buffer, and a longer key is slower to make.
         if type(boundary) is not str or boundary != "zeros":
             options += (boundary,)
@@ -186,7 +193,7 @@ class ConvolutionOperations(Operations):
     def conv_backward_data(
         self,
         w: Array,
-        dy: Array,
+        dy: Data[Side],
         x_shape: Ints,
         *,
         stride: Ints = 1,
@@ -195,11 +202,11 @@ class ConvolutionOperations(Operations):
         groups: int = 1,
         mode: ConvolutionMode = "cross_correlation",
         boundary: Boundary = "zeros",
-        algorithm: str | None = None,
-        out: Array = None,
+        algorithm: DataAlgorithm | None = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x, of shape `x_shape`. The options are those of the forward call.
 
         It is the adjoint of `conv`, so it conjugates a complex w.
@@ -209,7 +216,7 @@ class ConvolutionOperations(Operations):
 
     def conv_backward_filter(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
         w_shape: Ints,
         *,
@@ -219,12 +226,12 @@ class ConvolutionOperations(Operations):
         groups: int = 1,
         mode: ConvolutionMode = "cross_correlation",
         boundary: Boundary = "zeros",
-        algorithm: str | None = None,
-        dtype: Any = None,
-        out: Array = None,
+        algorithm: FilterAlgorithm | None = None,
+        dtype: DTypeLike | None = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for w, of shape `w_shape`. The options are those of the forward call.
 
         It is the adjoint of `conv`, so it conjugates a complex x. As there, x may hold integers.
@@ -233,33 +240,33 @@ class ConvolutionOperations(Operations):
         """
         options = (w_shape, stride, padding, dilation, groups, mode, algorithm, boundary)
         if dtype is not None:
-            op = giving(BACKWARD_FILTER, dtype := dtype_option(dtype))
-            return self._run(op, (x, dy, out), (*options, dtype), alpha, beta)
+            op = giving(BACKWARD_FILTER, name := dtype_option(dtype))
+            return self._run(op, (x, dy, out), (*options, name), alpha, beta)
         return self._run(BACKWARD_FILTER, (x, dy, out), options, alpha, beta)
 
     def conv_backward_bias(
-        self, dy: Array, *, out: Array = None, alpha: float = 1.0, beta: float = 0.0
-    ) -> Array:
+        self, dy: Data[Side], *, out: Out | None = None, alpha: float = 1.0, beta: float = 0.0
+    ) -> Out:
         """The gradient for the bias: dy (N, K, *spatial) summed to (K,)."""
         return self._run(BACKWARD_BIAS, (dy, out), (None,), alpha, beta)
 
     def conv_transpose(
         self,
-        x: Array,
+        x: Data[Side],
         w: Array,
-        bias: Array = None,
+        bias: Array | None = None,
         *,
         stride: Ints = 1,
         padding: Padding = 0,
         dilation: Ints = 1,
         groups: int = 1,
         mode: ConvolutionMode = "cross_correlation",
-        algorithm: str | None = None,
+        algorithm: DataAlgorithm | None = None,
         output_padding: Ints = 0,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The transposed convolution of x (N, C, *spatial) with w (C, K/groups, *spatial).
 
         An axis of length n becomes `(n - 1) * stride + (taps - 1) * dilation + 1 + output_padding`,

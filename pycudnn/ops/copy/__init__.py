@@ -1,12 +1,13 @@
 """Copies: casts, changes of layout, and transfers."""
 
 from dataclasses import replace
-from typing import Any
 
 from pycudnn.engines.kernel.copy import formula
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.arrays import Data, Out, Side
+from pycudnn.ops.base import Operations
 from pycudnn.ops.copy import classic
 from pycudnn.problems.copy import Copy, check_copy, copy_problem, new_tensor
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Layout
@@ -40,14 +41,14 @@ ZEROS = replace(TO_DEVICE, name="zeros", check=_check_zeros, optional=frozenset(
 class CopyOperations(Operations):
     def copy(
         self,
-        x: Array,
+        x: Data[Side],
         *,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         layout: Layout | None = None,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Gives `alpha * x + beta * out` as a dense array, cast to `dtype` and in `layout`.
 
         By default the result keeps the dtype of x and the order of its axes in memory. A real x

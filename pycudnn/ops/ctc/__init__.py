@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pycudnn.ops.base import Array, Operations, kernel_first, several
+from pycudnn.ops.arrays import Array, Data, MaybeNone, Outs, Side, Writable
+from pycudnn.ops.base import Operations, kernel_first, several
 from pycudnn.ops.ctc import classic, kernel, problem, reference
 from pycudnn.ops.host_integers import host_integers, on_device
 from pycudnn.problems.options import INT_LIMIT, integer
@@ -23,7 +24,7 @@ CTC_LOSS = Operation(
 )
 
 
-def _sizes(array: Array, rank: int) -> Sequence[int]:
+def _sizes(array: Any, rank: int) -> Sequence[int]:
     """An array's shape. What has none of this rank sets no limits, and the runner refuses it."""
     try:
         shape = np.shape(array) if isinstance(array, list | tuple) else getattr(array, "shape", ())
@@ -41,13 +42,13 @@ def _within(name: str, values: NDArray[Any], most: int) -> NDArray[np.int32]:
     return values.astype(np.int32)
 
 
-def _counts(name: str, value: Array, most: int) -> Array:
+def _counts(name: str, value: Any, most: int) -> Any:
     if value is None or on_device(value):
         return value
     return _within(name, host_integers(f"ctc_loss: {name}", value), most)
 
 
-def _rows(labels: Array, label_lengths: Array) -> list[NDArray[Any]]:
+def _rows(labels: Any, label_lengths: Any) -> list[NDArray[Any]]:
     """Each sample's label, from any of the forms that labels take on the host."""
     if not isinstance(labels, list | tuple):
         labels = host_integers("ctc_loss: labels", labels, 2)
@@ -67,7 +68,7 @@ def _rows(labels: Array, label_lengths: Array) -> list[NDArray[Any]]:
     return [row[:count] for row, count in zip(rows, counts)]
 
 
-def _padded(rows: Sequence[NDArray[Any]], classes: int, blank: int) -> tuple[Array, Array]:
+def _padded(rows: Sequence[NDArray[Any]], classes: int, blank: int) -> tuple[Any, Any]:
     counts = np.array([len(row) for row in rows], np.int32)
     # Few widths make few plans. These end at 255, which is cuDNN's limit.
     labels = np.zeros((len(rows), counts.max(initial=0) | 15), np.int64)
@@ -82,15 +83,15 @@ def _padded(rows: Sequence[NDArray[Any]], classes: int, blank: int) -> tuple[Arr
 class CtcOperations(Operations):
     def ctc_loss(
         self,
-        x: Array,
-        labels: Array,
-        lengths: Array = None,
-        label_lengths: Array = None,
+        x: Data[Side],
+        labels: Array | Sequence[Array],
+        lengths: Array | None = None,
+        label_lengths: Array | None = None,
         *,
         blank: int = 0,
         gradient: bool = True,
-        out: tuple[Array, Array] | None = None,
-    ) -> tuple[Array, Array]:
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone]:
         """Minus the log probability of each label, given x (steps, batch, classes).
 
         Lengths and labels on the host are checked. On the device, where a capture needs them, a

@@ -1,6 +1,7 @@
 """Cumulative sums."""
 
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.arrays import Data, Out, Side
+from pycudnn.ops.base import Operations
 from pycudnn.ops.cumsum import kernel, problem, reference
 from pycudnn.runner.operation import Operation
 
@@ -16,8 +17,14 @@ CUMSUM = Operation(
 
 class CumsumOperations(Operations):
     def cumsum(
-        self, x: Array, axis: int, *, out: Array = None, alpha: float = 1.0, beta: float = 0.0
-    ) -> Array:
+        self,
+        x: Data[Side],
+        axis: int,
+        *,
+        out: Out | None = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Out:
         """The running sums along an axis, as `numpy.cumsum` gives them.
 
         Half types are summed in float32. Integers and bools give int64, or uint64 if they are

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.arrays import Array, Buffer, Data, Out, Outs, Side, Writable
+from pycudnn.ops.base import Operations, several
 from pycudnn.ops.copy import TO_DEVICE
 from pycudnn.ops.dropout import kernel, problem, reference
 from pycudnn.problems.deferred import Deferred
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.options import Ints, integer, scalar
 from pycudnn.problems.tensor import Layout
@@ -78,14 +80,19 @@ def _scalars(op: Operation, given: float) -> tuple[float, float]:
 
 
 class DropoutOperations(Operations):
-    def dropout_state(self, seed: int) -> Array:
+    def dropout_state(self, seed: int) -> Buffer:
         """A DeviceBuffer of two uint64: the seed, and the number of draws so far."""
         words = np.array([integer("dropout_state: seed", seed, 0, 2**64), 0], np.uint64)
         return self._run(TO_DEVICE, (words, None), (None, None))
 
     def dropout(
-        self, x: Array, rate: float, state: Array, *, out: tuple[Array, Array] | None = None
-    ) -> tuple[Array, Array]:
+        self,
+        x: Data[Side],
+        rate: float,
+        state: Writable[Any],
+        *,
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+    ) -> tuple[Outs, Outs]:
         """Drops each element with probability `rate`, and divides the rest by `1 - rate`.
 
         Args:
@@ -105,27 +112,27 @@ class DropoutOperations(Operations):
 
     def dropout_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         mask: Array,
         rate: float,
         *,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x: `dy / (1 - rate)` where the mask is true, and 0 elsewhere."""
         own = _scalars(DROPOUT_BACKWARD, rate)
         return self._run(DROPOUT_BACKWARD, (dy, mask, out), (), alpha, beta, own)
 
     def drop_block(
         self,
-        x: Array,
+        x: Data[Side],
         rate: float,
         block: Ints,
-        state: Array,
+        state: Writable[Any],
         *,
-        out: tuple[Array, Array] | None = None,
-    ) -> tuple[Array, Array]:
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+    ) -> tuple[Outs, Outs]:
         """Drops blocks of x, and divides the rest by the share of x that was kept.
 
         Args:
@@ -143,24 +150,30 @@ class DropoutOperations(Operations):
         return y, mask
 
     def drop_block_backward(
-        self, dy: Array, mask: Array, *, out: Array = None, alpha: float = 1.0, beta: float = 0.0
-    ) -> Array:
+        self,
+        dy: Data[Side],
+        mask: Array,
+        *,
+        out: Out | None = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Out:
         """The gradient for x: `dy / mean(mask)` where the mask is true, and 0 elsewhere."""
         return self._run(DROP_BLOCK_BACKWARD, (dy, mask, out), (), alpha, beta)
 
     def random_normal(
         self,
         shape: Ints,
-        dtype: Any,
-        state: Array,
+        dtype: DTypeLike,
+        state: Writable[Side],
         *,
         mean: float = 0.0,
         std: float = 1.0,
         layout: Layout | None = None,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Normal numbers, on the side where the state is. It advances as in `dropout`.
 
         The same state gives the same numbers in any layout, dtype and device, up to rounding.

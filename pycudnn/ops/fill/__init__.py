@@ -1,10 +1,10 @@
 """Arrays that are made of given numbers."""
 
-from typing import Any
-
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.arrays import Data, Made, Out, Side
+from pycudnn.ops.base import Operations
 from pycudnn.ops.fill import kernel, reference
 from pycudnn.ops.fill.problem import check_arange, check_full, check_one_hot, progression
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.numbers import element, halves
 from pycudnn.problems.options import Ints
@@ -42,13 +42,13 @@ class FillOperations(Operations):
         self,
         shape: Ints,
         value: float,
-        dtype: Any,
+        dtype: DTypeLike,
         *,
         layout: Layout | None = None,
-        out: Array = None,
+        out: Made | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Made:
         """A DeviceBuffer, or `out`, filled with a number. An integer dtype must hold it exactly."""
         kind, scalars = element("full", "value", value)
         options = (shape, kind, dtype_option(dtype), layout)
@@ -60,11 +60,11 @@ class FillOperations(Operations):
         stop: float | None = None,
         step: float = 1,
         *,
-        dtype: Any = None,
-        out: Array = None,
+        dtype: DTypeLike | None = None,
+        out: Made | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Made:
         """A DeviceBuffer, or `out`, that holds `numpy.arange(start, stop, step).astype(dtype)`.
 
         Args:
@@ -79,17 +79,17 @@ class FillOperations(Operations):
 
     def one_hot(
         self,
-        indices: Array,
+        indices: Data[Side],
         depth: int,
         axis: int = -1,
         *,
         on: float = 1,
         off: float = 0,
-        dtype: Any = "float32",
-        out: Array = None,
+        dtype: DTypeLike = "float32",
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Adds an axis of length `depth`, which is `on` at each index and `off` elsewhere.
 
         A negative index counts from the end. One that is out of range is `off` everywhere.

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.arrays import Array, Data, Given, Out, Peer, Side
+from pycudnn.ops.base import Operations
 from pycudnn.ops.gather import concatenation, kernel, problem, reference, scatter
 from pycudnn.problems.options import Ints
 from pycudnn.runner.operation import Operation
@@ -53,14 +54,14 @@ def _concatenation(count: int) -> Operation:
 class GatherOperations(Operations):
     def gather(
         self,
-        x: Array,
+        x: Data[Side],
         indices: Array,
         axis: int = 0,
         *,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Takes slices of x along an axis, as `numpy.take` does.
 
         A negative index counts from the end. One that is out of range reads nothing, and gives
@@ -73,15 +74,15 @@ class GatherOperations(Operations):
 
     def gather_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         indices: Array,
         x_shape: Ints,
         axis: int = 0,
         *,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x. An index that is out of range adds nothing.
 
         Where indices repeat, the order of the sum is fixed only with `deterministic=True`.
@@ -90,14 +91,14 @@ class GatherOperations(Operations):
 
     def gather_elements(
         self,
-        x: Array,
+        x: Data[Side],
         indices: Array,
         axis: int = 0,
         *,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """For axis 0, gives `x[indices[i, j], j]` at (i, j). An index is read as in `gather`.
 
         The indices have the rank of x, and are no longer than x on any other axis.
@@ -106,19 +107,19 @@ class GatherOperations(Operations):
 
     def gather_elements_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         indices: Array,
         x_shape: Ints,
         axis: int = 0,
         *,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x, as in `gather_backward`."""
         return self._run(_ELEMENTS_BACKWARD, (dy, indices, out), (x_shape, axis, True), alpha, beta)
 
-    def scatter(self, x: Array, indices: Array, axis: int = 0, *, out: Array) -> Array:
+    def scatter(self, x: Array, indices: Array, axis: int = 0, *, out: Given) -> Given:
         """Writes slices of x into `out` along an axis, and returns `out`, whose rest stays.
 
         It is the inverse of `gather`, so x has the shape of `gather(out, indices, axis)`. A
@@ -133,13 +134,13 @@ class GatherOperations(Operations):
 
     def concatenate(
         self,
-        arrays: Sequence[Array],
+        arrays: Sequence[Peer[Side]],
         axis: int = 0,
         *,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Joins arrays of one dtype along an axis. Their gradients are slices of dy."""
         if not isinstance(arrays, tuple | list):
             raise TypeError(f"concatenate: arrays must be a list, not {type(arrays).__name__}")

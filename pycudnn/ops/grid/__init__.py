@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from pycudnn.ops.base import Array, Operations, kernel_first, several
+from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Writable
+from pycudnn.ops.base import Operations, kernel_first, several
 from pycudnn.ops.grid import classic, kernel, reference
 from pycudnn.ops.grid.problem import (
     SampleMode,
@@ -44,14 +45,14 @@ GRID_SAMPLE_BACKWARD = Operation(
 class GridOperations(Operations):
     def affine_grid(
         self,
-        theta: Array,
+        theta: Data[Side],
         size: Sequence[int],
         *,
         align_corners: bool = False,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The grid of `theta @ (x, y, 1)` for each point of an image, for `grid_sample`.
 
         theta (N, 2, 3) and size (H, W) give (N, H, W, 2). theta (N, 3, 4) and size (D, H, W) give
@@ -61,28 +62,28 @@ class GridOperations(Operations):
 
     def affine_grid_backward(
         self,
-        dgrid: Array,
+        dgrid: Data[Side],
         *,
         align_corners: bool = False,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for theta, (N, 2, 3) or (N, 3, 4), from that of the grid."""
         return self._run(AFFINE_GRID_BACKWARD, (dgrid, out), (align_corners,), alpha, beta)
 
     def grid_sample(
         self,
-        x: Array,
+        x: Data[Side],
         grid: Array,
         *,
         mode: SampleMode = "linear",
         padding: SamplePadding = "zeros",
         align_corners: bool = False,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Interpolates x (N, C, *spatial) at the points of grid (N, *size, 2 or 3).
 
         A point is (x, y) or (x, y, z), with the last axis first. -1 and 1 are the outer edges of
@@ -97,15 +98,15 @@ class GridOperations(Operations):
 
     def grid_sample_backward(
         self,
-        x: Array,
+        x: Data[Side],
         grid: Array,
         dy: Array,
         *,
         mode: SampleMode = "linear",
         padding: SamplePadding = "zeros",
         align_corners: bool = False,
-        out: tuple[Array, Array] | None = None,
-    ) -> tuple[Array, Array]:
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+    ) -> tuple[Outs, Outs]:
         """dx and dgrid, shaped like x and grid, from dy (N, C, *size)."""
         operands = (x, grid, dy, *several(GRID_SAMPLE_BACKWARD.name, out, 2))
         dx, dgrid = self._run(GRID_SAMPLE_BACKWARD, operands, (mode, padding, align_corners))

@@ -1,7 +1,8 @@
 """Local response normalisation, and its gradient."""
 
 from pycudnn.engines import Engine
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.arrays import Array, Data, Out, Side
+from pycudnn.ops.base import Operations
 from pycudnn.ops.lrn import classic, kernel, problem, reference
 from pycudnn.problems.options import scalar
 from pycudnn.runner.adapters import repairing
@@ -40,16 +41,16 @@ def _scalars(op: Operation, coef: float, power: float, offset: float) -> tuple[f
 class LrnOperations(Operations):
     def lrn(
         self,
-        x: Array,
+        x: Data[Side],
         size: int = 5,
         *,
         coef: float = 1e-4,
         power: float = 0.75,
         offset: float = 1.0,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Gives `x / (offset + coef / size * sum(x**2)) ** power`, for x (N, C, *spatial).
 
         The sum for channel c is over the channels from `c - (size - 1) // 2` to `c + size // 2`.
@@ -58,7 +59,7 @@ class LrnOperations(Operations):
 
     def lrn_backward(
         self,
-        x: Array,
+        x: Data[Side],
         y: Array,
         dy: Array,
         size: int = 5,
@@ -66,10 +67,10 @@ class LrnOperations(Operations):
         coef: float = 1e-4,
         power: float = 0.75,
         offset: float = 1.0,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x. The options are those of the forward call, whose result is y."""
         own = _scalars(LRN_BACKWARD, coef, power, offset)
         return self._run(LRN_BACKWARD, (x, y, dy, out), (size,), alpha, beta, own)

@@ -1,10 +1,9 @@
 """Matrix products."""
 
-from typing import Any
-
 from pycudnn.engines import Answer, Plan, Target
 from pycudnn.ops.activation.problem import ActivationDescriptor, ActivationMode, fused
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.arrays import Array, Data, Out, Side
+from pycudnn.ops.base import Operations
 from pycudnn.ops.complex_steps import if_complex
 from pycudnn.ops.matmul import classic, dots, eight_bit, graph, kernel, reference, tf32x3
 from pycudnn.ops.matmul.composition import complex_product
@@ -12,6 +11,7 @@ from pycudnn.ops.matmul.problem import check_matmul, check_scaled
 from pycudnn.ops.quantization.products import ADDENDS, addend_dtype, giving, with_scales
 from pycudnn.ops.quantization.scales import split_scales
 from pycudnn.ops.tf32x3 import offering
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.problem import Problem
 from pycudnn.runner.operation import Operation
@@ -64,18 +64,18 @@ SCALED_MATMUL = with_scales(MATMUL, check_scaled)
 class MatmulOperations(Operations):
     def matmul(
         self,
-        a: Array,
+        a: Data[Side],
         b: Array,
-        bias: Array = None,
+        bias: Array | None = None,
         *,
-        residual: Array = None,
+        residual: Array | None = None,
         activation: ActivationMode | ActivationDescriptor | None = None,
-        dtype: Any = None,
-        scales: tuple[Array | float, Array | float] | None = None,
-        out: Array = None,
+        dtype: DTypeLike | None = None,
+        scales: tuple[Array, Array] | None = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Gives `activation(alpha * (a @ b) + bias + residual + beta * out)`.
 
         Batches broadcast and vectors gain an axis as in `numpy.matmul`. A transposed view, such as
@@ -95,15 +95,15 @@ class MatmulOperations(Operations):
         last = None if activation is None else fused("matmul", activation)
         if scales is not None:
             *arrays, factor = split_scales("matmul", SCALED_MATMUL.inputs[2:4], scales)
-            op = giving(SCALED_MATMUL, dtype := dtype_option(dtype) or "float32")
+            op = giving(SCALED_MATMUL, name := dtype_option(dtype) or "float32")
             own = last[1] if last else 0.0, factor
             return self._run(
-                op, (a, b, *arrays, bias, residual, out), (last, dtype), alpha, beta, own
+                op, (a, b, *arrays, bias, residual, out), (last, name), alpha, beta, own
             )
         op = MATMUL
         options: tuple[object, ...] = (last,)
         if dtype is not None:
-            options = last, (dtype := dtype_option(dtype))
-            op = giving(MATMUL, dtype)
+            options = last, (asked := dtype_option(dtype))
+            op = giving(MATMUL, asked)
         operands = a, b, bias, residual, out
         return self._run(op, operands, options, alpha, beta, last and last[1:])

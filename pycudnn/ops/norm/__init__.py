@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pycudnn.engines import Settings
-from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.arrays import Array, Data, MaybeNone, Out, Outs, Side, Writable
+from pycudnn.ops.base import Operations, several
 from pycudnn.ops.norm import classic, graph, kernel, problem, reference
 from pycudnn.ops.norm.problem import Norm, NormKind
 from pycudnn.problems.dtypes import HALVES
@@ -21,8 +22,8 @@ class Saved(NamedTuple):
         inverse_deviation: `1 / sqrt(variance + eps)`, with the biased variance.
     """
 
-    mean: Array
-    inverse_deviation: Array
+    mean: Any
+    inverse_deviation: Any
     eps: float
 
 
@@ -108,17 +109,17 @@ def _fields(method: str, name: str, saved: object) -> tuple[Any, ...]:
 class NormOperations(Operations):
     def batch_norm_inference(
         self,
-        x: Array,
-        scale: Array,
-        bias: Array,
+        x: Data[Side],
+        scale: Array | None,
+        bias: Array | None,
         mean: Array,
         var: Array,
         *,
         eps: float = 1e-5,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Gives `(x - mean) / sqrt(var + eps) * scale + bias`.
 
         x is (N, C, *spatial), of rank 2 to 5. The others are (C,), in float32 or the dtype of x.
@@ -128,16 +129,16 @@ class NormOperations(Operations):
 
     def batch_norm_training(
         self,
-        x: Array,
-        scale: Array,
-        bias: Array,
-        running_mean: Array = None,
-        running_var: Array = None,
+        x: Data[Side],
+        scale: Array | None,
+        bias: Array | None,
+        running_mean: Writable[Any] | None = None,
+        running_var: Writable[Any] | None = None,
         *,
         momentum: float = 0.1,
         eps: float = 1e-5,
-        out: tuple[Array, Saved | None] | None = None,
-    ) -> tuple[Array, Saved]:
+        out: tuple[Writable[Outs] | None, Saved | None] | None = None,
+    ) -> tuple[Outs, Saved]:
         """Normalises each channel of x (N, C, *spatial) by the batch's own mean and variance.
 
         The running statistics change in place, to `(1 - momentum) * running + momentum * batch`.
@@ -152,25 +153,26 @@ class NormOperations(Operations):
 
     def batch_norm_backward(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
-        scale: Array,
+        scale: Array | None,
         saved: Saved,
         *,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array]:
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
+        | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
         """The gradients of `batch_norm_training`: dx, dscale and dbias."""
         return self._gradients(BATCH_BACKWARD, "batch", None, (x, dy, scale), saved, out)
 
     def instance_norm(
         self,
-        x: Array,
-        scale: Array = None,
-        bias: Array = None,
+        x: Data[Side],
+        scale: Array | None = None,
+        bias: Array | None = None,
         *,
         eps: float = 1e-5,
-        out: tuple[Array, Saved | None] | None = None,
-    ) -> tuple[Array, Saved]:
+        out: tuple[Writable[Outs] | None, Saved | None] | None = None,
+    ) -> tuple[Outs, Saved]:
         """Normalises each channel of each sample of x (N, C, *spatial). scale and bias are (C,).
 
         Returns:
@@ -180,26 +182,27 @@ class NormOperations(Operations):
 
     def instance_norm_backward(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
-        scale: Array,
+        scale: Array | None,
         saved: Saved,
         *,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array]:
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
+        | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
         """dx, dscale and dbias. With a scale of None, the last two are None."""
         return self._gradients(INSTANCE_BACKWARD, "instance", None, (x, dy, scale), saved, out)
 
     def group_norm(
         self,
-        x: Array,
+        x: Data[Side],
         groups: int,
-        scale: Array = None,
-        bias: Array = None,
+        scale: Array | None = None,
+        bias: Array | None = None,
         *,
         eps: float = 1e-5,
-        out: tuple[Array, Saved | None] | None = None,
-    ) -> tuple[Array, Saved]:
+        out: tuple[Writable[Outs] | None, Saved | None] | None = None,
+    ) -> tuple[Outs, Saved]:
         """Normalises each group of channels of each sample of x (N, C, *spatial).
 
         A group is `C // groups` neighbouring channels. scale and bias are (C,).
@@ -211,27 +214,28 @@ class NormOperations(Operations):
 
     def group_norm_backward(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
         groups: int,
-        scale: Array,
+        scale: Array | None,
         saved: Saved,
         *,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array]:
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
+        | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
         """dx, dscale and dbias. With a scale of None, the last two are None."""
         return self._gradients(GROUP_BACKWARD, "group", groups, (x, dy, scale), saved, out)
 
     def layer_norm(
         self,
-        x: Array,
-        scale: Array = None,
-        bias: Array = None,
+        x: Data[Side],
+        scale: Array | None = None,
+        bias: Array | None = None,
         *,
         axis: Ints = -1,
         eps: float = 1e-5,
-        out: tuple[Array, Saved | None] | None = None,
-    ) -> tuple[Array, Saved]:
+        out: tuple[Writable[Outs] | None, Saved | None] | None = None,
+    ) -> tuple[Outs, Saved]:
         """Normalises x over an axis, or a tuple of them. scale and bias have those axes' shape.
 
         Returns:
@@ -241,26 +245,27 @@ class NormOperations(Operations):
 
     def layer_norm_backward(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
-        scale: Array,
+        scale: Array | None,
         saved: Saved,
         *,
         axis: Ints = -1,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array]:
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
+        | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
         """dx, dscale and dbias. With a scale of None, the last two are None."""
         return self._gradients(LAYER_BACKWARD, "layer", axis, (x, dy, scale), saved, out)
 
     def rms_norm(
         self,
-        x: Array,
-        scale: Array = None,
+        x: Data[Side],
+        scale: Array | None = None,
         *,
         axis: Ints = -1,
         eps: float = 1e-5,
-        out: tuple[Array, Saved | None] | None = None,
-    ) -> tuple[Array, Saved]:
+        out: tuple[Writable[Outs] | None, Saved | None] | None = None,
+    ) -> tuple[Outs, Saved]:
         """Gives `x / sqrt(mean(x**2) + eps) * scale`, with the mean taken over `axis`.
 
         Returns:
@@ -270,14 +275,14 @@ class NormOperations(Operations):
 
     def rms_norm_backward(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
-        scale: Array,
+        scale: Array | None,
         saved: Saved,
         *,
         axis: Ints = -1,
-        out: tuple[Array, Array] | None = None,
-    ) -> tuple[Array, Array]:
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone]:
         """dx and dscale. With a scale of None, dscale is None."""
         outs = (*several(RMS_BACKWARD.name, out, 2), None)
         return self._gradients(RMS_BACKWARD, "rms", axis, (x, dy, scale), saved, outs)[:2]
@@ -287,12 +292,12 @@ class NormOperations(Operations):
         op: Operation,
         kind: NormKind,
         axis: Ints | None,
-        inputs: tuple[Array, ...],
+        inputs: tuple[Any, ...],
         eps: float,
         out: object,
-        running: tuple[Array, Array] = (None, None),
+        running: tuple[Any, Any] = (None, None),
         momentum: float = 0.0,
-    ) -> tuple[Array, Saved]:
+    ) -> tuple[Any, Saved]:
         eps = scalar(op.name, "eps", eps, 0.0)
         y, saved = several(op.name, out, 2)
         statistics = (None, None) if saved is None else _fields(op.name, "out[1]", saved)[:2]
@@ -305,10 +310,10 @@ class NormOperations(Operations):
         op: Operation,
         kind: NormKind,
         axis: Ints | None,
-        inputs: tuple[Array, ...],
+        inputs: tuple[Any, ...],
         saved: object,
         out: object,
-    ) -> tuple[Array, Array, Array]:
+    ) -> tuple[Any, Any, Any]:
         mean, inverse, eps = _fields(op.name, "saved", saved)
         own = (scalar(op.name, "saved.eps", eps, 0.0),)
         operands = (*inputs, mean, inverse, *several(op.name, out, 3))

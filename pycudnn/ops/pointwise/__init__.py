@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pycudnn.ops.base import Array, Operations, kernel_first, several
+from pycudnn.ops.arrays import Array, MaybeNone, Out, Outs, Peer, Side, Writable
+from pycudnn.ops.base import Operations, kernel_first, several
 from pycudnn.ops.pointwise import classic, kernel, problem, reference
 from pycudnn.ops.pointwise.problem import MAX_OPERANDS, NAMES, PointwiseOp, split_numbers
 from pycudnn.problems.numbers import halves
@@ -52,11 +53,11 @@ class PointwiseOperations(Operations):
     def pointwise(
         self,
         op: PointwiseOp,
-        *operands: Array,
-        out: Array = None,
+        *operands: Peer[Side],
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Applies the NumPy function of that name, with broadcasting. `out` may be an operand.
 
         Arrays share one dtype, apart from the condition of "where" and an integer exponent of
@@ -77,12 +78,12 @@ class PointwiseOperations(Operations):
     def pointwise_backward(
         self,
         op: PointwiseOp,
-        operands: Sequence[Array],
+        operands: Sequence[Peer[Side]],
         dy: Array,
         *,
         accumulate: bool = False,
-        out: Sequence[Array] | None = None,
-    ) -> tuple[Array, ...]:
+        out: Sequence[Writable[Outs] | None] | None = None,
+    ) -> tuple[Outs | MaybeNone, ...]:
         """A gradient for each operand, of its shape. It is None for a number or a non-float array.
 
         With `accumulate`, the gradients are added to the arrays in `out`.

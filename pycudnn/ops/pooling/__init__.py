@@ -1,8 +1,10 @@
 """Pooling and its gradient."""
 
 from dataclasses import replace
+from typing import Any, Literal, overload
 
-from pycudnn.ops.base import Array, Operations, kernel_first, several
+from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Writable
+from pycudnn.ops.base import Operations, kernel_first, several
 from pycudnn.ops.pooling import classic, kernel, problem, reference
 from pycudnn.ops.pooling.problem import PoolMode, Window
 from pycudnn.problems.options import Ints, Padding, flag
@@ -25,6 +27,57 @@ POOL_BACKWARD = Operation(
 
 
 class PoolingOperations(Operations):
+    @overload
+    def pool(
+        self,
+        x: Data[Side],
+        window: Window,
+        *,
+        mode: PoolMode = "max",
+        stride: Ints | None = None,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        count_padding: bool = False,
+        return_indices: Literal[False] = False,
+        out: Out | None = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Out: ...
+    @overload
+    def pool(
+        self,
+        x: Data[Side],
+        window: Window,
+        *,
+        mode: PoolMode = "max",
+        stride: Ints | None = None,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        count_padding: bool = False,
+        return_indices: Literal[True],
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> tuple[Outs, Outs]: ...
+    @overload
+    def pool(
+        self,
+        x: Array,
+        window: Window,
+        *,
+        mode: PoolMode = "max",
+        stride: Ints | None = None,
+        padding: Padding = 0,
+        dilation: Ints = 1,
+        ceil_mode: bool = False,
+        count_padding: bool = False,
+        return_indices: bool,
+        out: Any = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Any: ...
     def pool(
         self,
         x: Array,
@@ -37,10 +90,10 @@ class PoolingOperations(Operations):
         ceil_mode: bool = False,
         count_padding: bool = False,
         return_indices: bool = False,
-        out: Array = None,
+        out: Any = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Any:
         """Max, min or average pooling over one to three trailing axes.
 
         Args:
@@ -65,7 +118,7 @@ class PoolingOperations(Operations):
 
     def pool_backward(
         self,
-        x: Array,
+        x: Data[Side],
         y: Array,
         dy: Array,
         window: Window,
@@ -76,10 +129,10 @@ class PoolingOperations(Operations):
         dilation: Ints = 1,
         ceil_mode: bool = False,
         count_padding: bool = False,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x, where y is `pool(x, window, ...)`. It is always deterministic."""
         options = (window, mode, stride, padding, dilation, ceil_mode, count_padding)
         return self._run(POOL_BACKWARD, (x, y, dy, out), options, alpha, beta)

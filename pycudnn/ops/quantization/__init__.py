@@ -1,11 +1,11 @@
 """Conversion to and from the 8-bit types."""
 
-from typing import Any
-
 from pycudnn.engines.kernel.copy import formula
-from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Writable
+from pycudnn.ops.base import Operations, several
 from pycudnn.ops.quantization import kernel, problem, reference
 from pycudnn.ops.quantization.scales import FLOAT32_MIN, in_float32, split_scale
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.runner.adapters import COPY_ENGINES
 from pycudnn.runner.operation import Operation
@@ -39,12 +39,12 @@ DEQUANTIZE = Operation(
 class QuantizationOperations(Operations):
     def quantize(
         self,
-        x: Array,
-        dtype: Any,
+        x: Data[Side],
+        dtype: DTypeLike,
         *,
-        scale: Array | float | None = None,
-        out: tuple[Array, Array] | None = None,
-    ) -> tuple[Array, Array]:
+        scale: Array | None = None,
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+    ) -> tuple[Outs, Outs]:
         """Gives `q = saturate(round(x / scale))`, with ties to even, and the scale as an array.
 
         Infinities saturate. NaN stays NaN in an 8-bit float, and becomes 0 in int8.
@@ -67,14 +67,14 @@ class QuantizationOperations(Operations):
 
     def dequantize(
         self,
-        q: Array,
-        scale: Array | float,
-        dtype: Any = "float32",
+        q: Data[Side],
+        scale: Array,
+        dtype: DTypeLike = "float32",
         *,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Gives `q * scale` in a float dtype.
 
         Args:

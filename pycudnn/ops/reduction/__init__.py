@@ -1,12 +1,13 @@
 """Reductions and their gradients."""
 
 from dataclasses import replace
-from typing import Any
 
-from pycudnn.ops.base import Array, Operations, kernel_first
+from pycudnn.ops.arrays import Array, Data, Out, Side
+from pycudnn.ops.base import Operations, kernel_first
 from pycudnn.ops.complex_steps import if_complex, pairwise
 from pycudnn.ops.reduction import classic, kernel, problem, reference
 from pycudnn.ops.reduction.problem import ARG_OPS, ReduceOp
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.options import Ints
 from pycudnn.runner.adapters import repairing
@@ -34,16 +35,16 @@ REDUCE_BACKWARD = Operation(
 class ReductionOperations(Operations):
     def reduce(
         self,
-        x: Array,
+        x: Data[Side],
         op: ReduceOp,
         axis: Ints | None = None,
         *,
         keepdims: bool = False,
-        dtype: Any = None,
-        out: Array = None,
+        dtype: DTypeLike | None = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Reduces over an axis, a set of axes, or by default all.
 
         `dtype` may be a wider float than x, which is then also what it accumulates in. Integers
@@ -61,16 +62,16 @@ class ReductionOperations(Operations):
 
     def reduce_backward(
         self,
-        x: Array,
+        x: Data[Side],
         y: Array,
         dy: Array,
         op: ReduceOp,
         axis: Ints | None = None,
         *,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x, where y is `reduce(x, op, axis)`, with or without `keepdims`.
 
         Elements that tie for a min or a max share its gradient equally.

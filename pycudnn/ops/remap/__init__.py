@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from pycudnn.engines import Answer, Engine, Target
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.arrays import Data, Out, Side
+from pycudnn.ops.base import Operations
 from pycudnn.ops.complex_steps import if_complex, pairwise
 from pycudnn.ops.remap import by_axis, kernel, problem, reference, resampling_kernel, resize
 from pycudnn.ops.remap.composition import complex_pad
@@ -72,15 +73,15 @@ RESIZE_BACKWARD = Operation(
 class RemapOperations(Operations):
     def pad(
         self,
-        x: Array,
+        x: Data[Side],
         padding: PadWidths,
         *,
         mode: PadMode = "constant",
         value: complex = 0,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Pads x, of any dtype, in one of `numpy.pad`'s modes.
 
         Args:
@@ -98,26 +99,32 @@ class RemapOperations(Operations):
 
     def pad_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         padding: PadWidths,
         *,
         mode: PadMode = "constant",
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x, with the options of the forward call. It is always deterministic."""
         return self._run(PAD_BACKWARD, (dy, out), (padding, mode), alpha, beta)
 
     def tile(
-        self, x: Array, repeats: Ints, *, out: Array = None, alpha: float = 1.0, beta: float = 0.0
-    ) -> Array:
+        self,
+        x: Data[Side],
+        repeats: Ints,
+        *,
+        out: Out | None = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Out:
         """Repeats x along each axis, as `numpy.tile` does."""
         return self._run(TILE, (x, out), (repeats,), alpha, beta, (0.0, 0.0))
 
     def resize(
         self,
-        x: Array,
+        x: Data[Side],
         size: Ints | None = None,
         *,
         scale: Scale | None = None,
@@ -129,10 +136,10 @@ class RemapOperations(Operations):
         cubic_coef: float = -0.75,
         exclude_outside: bool = False,
         value: float = 0,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Resizes as ONNX's Resize does, and with its defaults.
 
         Args:
@@ -162,7 +169,7 @@ class RemapOperations(Operations):
 
     def resize_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         x_shape: Ints,
         *,
         scale: Scale | None = None,
@@ -173,10 +180,10 @@ class RemapOperations(Operations):
         antialias: bool = False,
         cubic_coef: float = -0.75,
         exclude_outside: bool = False,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x, with the options of the forward call. It is always deterministic."""
         filtering = antialias, cubic_coef, exclude_outside
         options = (x_shape, scale, mode, coordinates, rounding, region, *filtering)

@@ -1,11 +1,12 @@
 """LSTM, GRU and plain recurrent layers, their gradients, and their weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
-from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.arrays import Array, Buffer, Data, MaybeNone, Outs, Side, Writable
+from pycudnn.ops.base import Operations, several
 from pycudnn.ops.copy import COPY_FROM, TO_DEVICE, ZEROS
 from pycudnn.ops.host_integers import host_integers
 from pycudnn.ops.rnn import classic, reference
@@ -33,13 +34,13 @@ class RnnSaved(NamedTuple):
         reserve: bytes that only the engine can read.
     """
 
-    x: Array
-    w: Array
-    h0: Array
-    c0: Array
-    y: Array
-    reserve: Array
-    state: Array
+    x: Any
+    w: Any
+    h0: Any
+    c0: Any
+    y: Any
+    reserve: Any
+    state: Any
     descriptor: RnnDescriptor
     lengths: list[int] | None
     dropout: float
@@ -110,15 +111,16 @@ class RnnOperations(Operations):
 
     def rnn(
         self,
-        x: Array,
+        x: Data[Side],
         w: Array,
         descriptor: RnnDescriptor,
-        h0: Array = None,
-        c0: Array = None,
+        h0: Array | None = None,
+        c0: Array | None = None,
         *,
-        lengths: Sequence[int] | Array = None,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array]:
+        lengths: Array | None = None,
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
+        | None = None,
+    ) -> tuple[Outs, Outs, Outs | MaybeNone]:
         """Runs recurrent layers over x (steps, batch, input_size), keeping nothing for gradients.
 
         Args:
@@ -142,17 +144,18 @@ class RnnOperations(Operations):
 
     def rnn_training(
         self,
-        x: Array,
+        x: Data[Side],
         w: Array,
         descriptor: RnnDescriptor,
-        h0: Array = None,
-        c0: Array = None,
+        h0: Array | None = None,
+        c0: Array | None = None,
         *,
-        lengths: Sequence[int] | Array = None,
+        lengths: Array | None = None,
         dropout: float = 0.0,
-        state: Array = None,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array, RnnSaved]:
+        state: Writable[Any] | None = None,
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
+        | None = None,
+    ) -> tuple[Outs, Outs, Outs | MaybeNone, RnnSaved]:
         """`rnn`, which also returns what `rnn_backward` needs.
 
         x, w, h0, c0 and y must keep their values until the backward pass.
@@ -171,14 +174,20 @@ class RnnOperations(Operations):
 
     def rnn_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         saved: RnnSaved,
-        dh: Array = None,
-        dc: Array = None,
+        dh: Array | None = None,
+        dc: Array | None = None,
         *,
         weights: bool = True,
-        out: tuple[Array, Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array, Array]:
+        out: tuple[
+            Writable[Outs] | None,
+            Writable[Outs] | None,
+            Writable[Outs] | None,
+            Writable[Outs] | None,
+        ]
+        | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone, Outs, Outs | MaybeNone]:
         """dx, dw, dh0 and dc0, from the gradients of y and of the last states. None is zeros.
 
         It leaves `saved` as it is, so it may run again. With `weights=False`, dw is None.
@@ -192,11 +201,11 @@ class RnnOperations(Operations):
         dx, dw, dh0, dc0 = self._run(self._sized[BACKWARD], operands, options)
         return dx, dw, dh0, dc0
 
-    def rnn_dropout_state(self, seed: int) -> Array:
+    def rnn_dropout_state(self, seed: int) -> Buffer:
         """A DeviceBuffer for the `state` of `rnn_training`. Seeding is slow, so make it once."""
         return self._run(self._sized[STATE], (None,), (seed,))
 
-    def rnn_weights(self, descriptor: RnnDescriptor, parameters: Mapping[str, Array]) -> Array:
+    def rnn_weights(self, descriptor: RnnDescriptor, parameters: Mapping[str, Array]) -> Buffer:
         """The flat weights as a DeviceBuffer, from arrays with PyTorch's names and shapes.
 
         `parameters` may be the `state_dict()` of a `torch.nn.LSTM`, `GRU` or `RNN`.

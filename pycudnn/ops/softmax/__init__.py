@@ -1,6 +1,7 @@
 """Softmax and its gradient."""
 
-from pycudnn.ops.base import Array, Operations, kernel_first
+from pycudnn.ops.arrays import Array, Data, Out, Side
+from pycudnn.ops.base import Operations, kernel_first
 from pycudnn.ops.softmax import classic, kernel, problem, reference
 from pycudnn.problems.options import Ints
 from pycudnn.runner.adapters import repairing
@@ -28,14 +29,14 @@ SOFTMAX_BACKWARD = Operation(
 class SoftmaxOperations(Operations):
     def softmax(
         self,
-        x: Array,
+        x: Data[Side],
         axis: Ints = -1,
         *,
         log: bool = False,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Softmax, or its logarithm, over an axis or over several together.
 
         >>> dnn.softmax([[0.0, 0.0], [0.0, -np.inf]])
@@ -47,13 +48,13 @@ class SoftmaxOperations(Operations):
     def softmax_backward(
         self,
         y: Array,
-        dy: Array,
+        dy: Data[Side],
         axis: Ints = -1,
         *,
         log: bool = False,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """The gradient for x, where y is `softmax(x, axis, log=log)`."""
         return self._run(SOFTMAX_BACKWARD, (y, dy, out), (axis, log, False), alpha, beta)

@@ -1,6 +1,7 @@
 """The largest elements along an axis."""
 
-from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.arrays import Data, Outs, Side, Writable
+from pycudnn.ops.base import Operations, several
 from pycudnn.ops.top_k import kernel, problem, reference
 from pycudnn.runner.operation import Operation
 
@@ -17,8 +18,13 @@ TOP_K = Operation(
 
 class TopKOperations(Operations):
     def top_k(
-        self, x: Array, k: int, axis: int = -1, *, out: tuple[Array, Array] | None = None
-    ) -> tuple[Array, Array]:
+        self,
+        x: Data[Side],
+        k: int,
+        axis: int = -1,
+        *,
+        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+    ) -> tuple[Outs, Outs]:
         """The k largest elements along an axis, from the largest down, and their int64 indices.
 
         Of equal elements the one with the lowest index comes first. NaN ranks above all numbers.

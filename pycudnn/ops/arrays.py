@@ -1,0 +1,23 @@
+"""The names of arrays.pyi, which says what they mean. At run time they only label signatures."""
+
+from typing import Any, Generic, TypeVar
+
+Side = TypeVar("Side")
+Out = TypeVar("Out")
+Outs = TypeVar("Outs")
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+OnHost = TypeVar("OnHost")
+Buffer = MaybeNone = Results = Any
+
+
+class Array: ...
+
+
+class Data(Generic[Side]): ...
+
+
+class Peer(Generic[Side]): ...
+
+
+class Writable(Generic[Side]): ...
