@@ -8,7 +8,7 @@ OLD_CUDNN = $(VENV)/cudnn-9.10.2
 # The tests that need a second cuDNN skip until `make old-cudnn` has installed it.
 PYTEST = PYCUDNN_OLD_CUDNN=$$(realpath -eq $(OLD_CUDNN)) $(BIN)/python -m pytest
 
-.PHONY: demo test old-cudnn matrix differential lint dist check-dist clean
+.PHONY: demo test old-cudnn matrix differential lint docs dist check-dist clean
 
 demo: $(VENV)/installed
 	$(BIN)/python samples/quickstart.py $(IMAGE)
@@ -31,6 +31,12 @@ lint: $(VENV)/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+# A warning is an error. The site's first page is the README.
+docs: $(VENV)/installed-docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . build/site
+	cp build/site/README.html build/site/index.html
+	$(BIN)/python .ci/check-site build/site
 
 # The wheel is built from the sdist, so a file that the sdist lacks is missed here first.
 # auditwheel gives it the manylinux tag of the oldest glibc that it runs on.

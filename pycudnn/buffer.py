@@ -39,7 +39,8 @@ class DeviceBuffer(View):
     """An array on a device. It has views, but no arithmetic, and it never copies silently.
 
     Make one with `Cudnn.to_device`, `empty` or `zeros`, or with `from_pointer`. Other libraries
-    take it with no copy through DLPack or `__cuda_array_interface__`.
+    take it with no copy through DLPack or `__cuda_array_interface__`. Indexing with integers,
+    slices, None and an ellipsis gives a view, as in NumPy.
 
     >>> x = dnn.to_device(np.arange(6).reshape(2, 3))
     >>> x.T[1:].to_host()
@@ -67,6 +68,14 @@ class DeviceBuffer(View):
         `owner` is kept alive while the buffer, its views or our work on them are. The address
         tells the GPU; one in host memory gives a buffer for `Cudnn(device="cpu")`. Nothing is
         known of the stream that filled the memory, so order that with the handle's yourself.
+
+        Raises:
+            ValueError: the array is not within an allocation.
+
+        >>> from pycudnn import DeviceBuffer
+        >>> x = dnn.to_device([1.0, 2.0, 3.0])
+        >>> DeviceBuffer.from_pointer(x.ptr, 2, x.dtype, strides=(16,), owner=x).to_host()
+        array([1., 3.])
         """
         address = integer("ptr", ptr, 0, 2**64)
         steps = None if strides is None else _integers("strides", strides)
@@ -139,23 +148,47 @@ class DeviceBuffer(View):
         return last if last and (last.usable or last.forked) else _fallback_runner(self._device)
 
     def to_host(self, out: OnHost | None = None) -> OnHost:
-        """A NumPy copy, with the same order of axes in memory. It waits for earlier work."""
+        """A NumPy copy, with the same order of axes in memory. It waits for earlier work.
+
+        `out` is a host array of the same shape and dtype, to fill and return instead.
+
+        >>> dnn.to_device([1.0, 2.0]).to_host()
+        array([1., 2.])
+        """
         result: OnHost = self._runner().run(TO_HOST, (self, out), (None, None))
         return result
 
     def item(self) -> Any:
-        """The only element, as a Python number."""
+        """The only element, as a Python number.
+
+        Raises:
+            ValueError: the buffer has another number of elements.
+
+        >>> dnn.reduce(dnn.to_device([1.0, 2.0]), "sum").item()
+        3.0
+        """
         if self.size != 1:
             raise ValueError(f"item needs a buffer of one element, and this is {self.shape}")
         return self.to_host().item()
 
     def copy_from(self, array: Array) -> Self:
-        """Overwrites the buffer with any array of its shape and dtype."""
+        """Overwrites the buffer with any array of its shape and dtype.
+
+        >>> dnn.empty(2, "float32").copy_from([1, 2]).to_host()
+        array([1., 2.], dtype=float32)
+        """
         self._runner().run(COPY_FROM, (array, self), (None, None))
         return self
 
     def close(self) -> None:
-        """Lets go of the memory, which is freed once no view, export or graph holds it."""
+        """Lets go of the memory, which is freed once no view, export or graph holds it.
+
+        >>> x = dnn.to_device([1.0, 2.0])
+        >>> tail = x[1:]
+        >>> x.close()
+        >>> tail.to_host()
+        array([2.])
+        """
         self._session = self._memory = None
 
     def __enter__(self) -> Self:
@@ -165,12 +198,23 @@ class DeviceBuffer(View):
         self.close()
 
     def reshape(self, *shape: Ints) -> Self:
-        """A view under another shape, in which one size may be -1."""
+        """A view under another shape, in which one size may be -1.
+
+        Raises:
+            ValueError: the sizes do not fit, or the strides would need a copy.
+
+        >>> dnn.zeros((2, 6), "float32").reshape(3, -1).shape
+        (3, 4)
+        """
         sizes = shape[0] if len(shape) == 1 else shape
         return self._view(derived(views.reshape, self._tensor, sizes))
 
     def transpose(self, *axes: Ints | None) -> Self:
-        """A view with its axes permuted, or by default reversed."""
+        """A view with its axes permuted, or by default reversed.
+
+        >>> dnn.zeros((8, 32, 32, 3), "float32").transpose(0, 3, 1, 2).shape
+        (8, 3, 32, 32)
+        """
         order = axes[0] if len(axes) == 1 else axes or None
         return self._view(derived(views.transpose, self._tensor, order))
 
@@ -180,7 +224,11 @@ class DeviceBuffer(View):
         return self.transpose()
 
     def broadcast_to(self, shape: Ints) -> Self:
-        """A view that repeats the buffer, as in NumPy. If it does repeat, it cannot be an `out`."""
+        """A view that repeats the buffer, as in NumPy. If it does repeat, it cannot be an `out`.
+
+        >>> dnn.zeros(3, "float32").broadcast_to((2, 3)).strides
+        (0, 4)
+        """
         return self._view(derived(views.broadcast, self._tensor, shape))
 
     @property

@@ -68,6 +68,10 @@ class Usage(Pickled):
         pinned_bytes: host memory through which transfers go.
         recycled_bytes: host memory of dropped results.
         loans: calls whose borrowed arrays are still held.
+
+    >>> dnn.clear()
+    >>> dnn.usage().pooled_bytes
+    0
     """
 
     plans: int
@@ -105,6 +109,19 @@ class Cudnn(
 
     Threads may share it. Use it in a `with` statement, or call `close`.
 
+    Unless an operation says otherwise, these hold for it:
+
+    - Its arrays share one of float16, bfloat16, float32 and float64. Lists and the result take
+      that dtype. The result has the shape of x, and a gradient that of its array.
+    - An operand is a NumPy array, a list, a `DeviceBuffer`, or any array with DLPack or the CUDA
+      array interface. A new result is a NumPy array or a `DeviceBuffer`, by where the data is.
+    - It fills and returns `out`. With several results that is a tuple, in which None allocates.
+      A single floating result is `alpha * result + beta * out`.
+    - Before anything runs, a wrong type or dtype raises `TypeError`. A wrong shape or value, an
+      `out` that overlaps an input, and a closed handle or buffer raise `ValueError`.
+    - It raises `NotSupportedError` if no engine runs the call, `OutOfMemoryError` if the device is
+      full, and `CudnnError` or `CudaError` if a library fails.
+
     Args:
         device: a GPU's number, or "cpu" for the NumPy reference.
         stream: a `Stream`, another library's stream or an integer. None is CUDA's default stream.
@@ -114,6 +131,16 @@ class Cudnn(
         autotune: times the plans of each new convolution or matmul, and keeps the result on disk.
         workspace_limit: the most bytes that an engine may use as workspace.
         engine: holds every operation to this engine. One that it cannot run is an error.
+
+    Raises:
+        NoDeviceError: there is no driver, or no GPU of that number.
+        LibraryError: cuDNN is missing, or does not suit the driver or the GPU.
+
+    >>> from pycudnn import Cudnn
+    >>> with Cudnn("cpu") as dnn:
+    ...     y = dnn.conv([1.0, 2.0, 4.0], [1.0, 1.0])
+    >>> y
+    array([3., 6.])
     """
 
     def __init__(
@@ -185,11 +212,19 @@ class Cudnn(
         return buffer
 
     def empty(self, shape: Ints, dtype: DTypeLike, *, layout: Layout | None = None) -> DeviceBuffer:
-        """A buffer whose values are not set."""
+        """A buffer whose values are not set.
+
+        >>> dnn.empty((2, 3), "float32")
+        DeviceBuffer(shape=(2, 3), dtype=float32, device='cpu')
+        """
         return empty(self._runner, shape, dtype, layout)
 
     def zeros(self, shape: Ints, dtype: DTypeLike, *, layout: Layout | None = None) -> DeviceBuffer:
-        """A buffer of zeros."""
+        """A buffer of zeros.
+
+        >>> dnn.zeros(3, "int32").to_host()
+        array([0, 0, 0], dtype=int32)
+        """
         buffer: DeviceBuffer = self._run(ZEROS, (None, None), (shape, dtype_name(dtype), layout))
         return buffer
 
@@ -199,6 +234,9 @@ class Cudnn(
         """A NumPy array in pinned memory, which the GPU reads and writes at the speed of the bus.
 
         Pinning is slow and takes memory from the system, so make a few and reuse them.
+
+        >>> dnn.zeros(2, "float32").to_host(dnn.pinned_empty(2, "float32"))
+        array([0., 0.], dtype=float32)
         """
         tensor = within_limits(new_tensor(shape, dtype, layout), "pinned_empty: the array")
         within_memory(tensor, "pinned_empty: the array", CPU.total_memory)
@@ -209,12 +247,25 @@ class Cudnn(
         return array_at(memory.value, tensor, memory)
 
     def set_stream(self, stream: StreamLike) -> None:
-        """Moves later work to another stream, where it waits for the work so far."""
+        """Moves later work to another stream, where it waits for the work so far.
+
+        Raises:
+            ValueError: it is another device's stream, or the per-thread default stream.
+
+        >>> from pycudnn import Stream
+        >>> dnn.set_stream(stream := Stream(dnn.device))
+        >>> dnn.stream == int(stream)
+        True
+        """
         with self._runner.lock:
             self._runner.set_stream(stream, recording=bool(self._runner.recording))
 
     def synchronize(self) -> None:
-        """Waits for the work on the handle's stream."""
+        """Waits for the work on the handle's stream.
+
+        >>> y = dnn.softmax(dnn.zeros(4, "float32"))
+        >>> dnn.synchronize()
+        """
         with self._runner.selected("synchronize"):
             self._runner.finish()
             release_queued()
@@ -241,6 +292,10 @@ class Cudnn(
         strings and the like are part of the signature. Device arrays that it closes over are read
         at each call, and numbers that it closes over are fixed at tracing.
 
+        Raises:
+            TypeError: at tracing, the function asks for the value of an array or a float, or
+                closes over a NumPy operand.
+
         >>> @dnn.fuse
         ... def descend(w, dw, rate):
         ...     dnn.copy(w - rate * dw, out=w)
@@ -259,6 +314,12 @@ class Cudnn(
 
         Returns:
             Nothing for other operations, or on the cpu, since there is no choice.
+
+        Raises:
+            ValueError: the handle no longer holds that plan, or has made no call.
+
+        >>> y = dnn.conv(np.ones((1, 3, 8, 8)), np.ones((4, 3, 3, 3)))
+        >>> seconds = {each.algorithm: each.seconds for each in dnn.candidates()}
         """
         runner = self._runner
         with runner.selected("timing candidates"):
@@ -278,6 +339,10 @@ class Cudnn(
 
         A candidate pickles, and serves any handle with the same settings. Where its plan is no
         longer on offer, as with another cuDNN, `last_plan.chosen_by` is not "pin".
+
+        >>> y = dnn.conv(np.ones((1, 3, 8, 8)), np.ones((4, 3, 3, 3)))
+        >>> if ways := dnn.candidates():
+        ...     dnn.pin(ways[0])
         """
         if not isinstance(candidate, Candidate):
             raise TypeError(f"pin takes one of dnn.candidates(), not {type(candidate).__name__}")
@@ -290,7 +355,12 @@ class Cudnn(
                     del runner.plans[key]
 
     def usage(self) -> Usage:
-        """What the handle keeps for later."""
+        """What the handle keeps for later.
+
+        >>> y = dnn.softmax([1.0, 2.0])
+        >>> dnn.usage().plans > 0
+        True
+        """
         runner = self._runner
         with runner.selected():
             return Usage(
@@ -302,12 +372,23 @@ class Cudnn(
             )
 
     def clear(self) -> None:
-        """Waits for the handle's work, and drops all that it keeps for later."""
+        """Waits for the handle's work, and drops all that it keeps for later.
+
+        >>> dnn.clear()
+        >>> dnn.usage().plans
+        0
+        """
         with self._runner.selected("clear"):
             self._runner.clear()
 
     def close(self) -> None:
-        """Waits for the handle's work, and frees what it holds. Its buffers stay valid."""
+        """Waits for the handle's work, and frees what it holds. Its buffers stay valid.
+
+        >>> x = dnn.to_device([1.0, 2.0])
+        >>> dnn.close()
+        >>> x.to_host()
+        array([1., 2.])
+        """
         self._runner.close()
 
     def __enter__(self) -> Self:

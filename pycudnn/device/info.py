@@ -13,6 +13,11 @@ class DeviceInfo(NamedTuple):
 
     Attributes:
         compute_capability: (major, minor), which is (0, 0) for the cpu.
+
+    >>> from pycudnn import device_info
+    >>> info = device_info("cpu")
+    >>> info.name, info.compute_capability
+    ('cpu', (0, 0))
     """
 
     name: str
@@ -22,7 +27,15 @@ class DeviceInfo(NamedTuple):
 
 
 def device_info(device: DeviceName = 0) -> DeviceInfo:
-    """Describes a GPU, or the cpu. It needs the driver, and not cuDNN."""
+    """Describes a GPU, or the cpu. It needs the driver, and not cuDNN.
+
+    Raises:
+        NoDeviceError: there is no driver, or no GPU of that number.
+
+    >>> from pycudnn import device_info
+    >>> device_info("cpu").total_memory > 0
+    True
+    """
     opened = open_device(device)
     if not isinstance(opened, Gpu):
         free = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGESIZE")

@@ -38,7 +38,11 @@ class _Resource:
         return self._native
 
     def close(self) -> None:
-        """Lets go of it. Work that is queued still runs."""
+        """Lets go of it. Work that is queued still runs.
+
+        >>> from pycudnn import Stream
+        >>> Stream(dnn.device).close()
+        """
         self._native = None
 
     def __enter__(self) -> Self:
@@ -73,21 +77,45 @@ class Event(_Resource):
         self._native = self._device.create_event(self._timing)
 
     def record(self, stream: StreamLike = None) -> Self:
-        """Marks the end of the work that is now on `stream`."""
+        """Marks the end of the work that is now on `stream`.
+
+        >>> from pycudnn import Event, Stream
+        >>> Stream(dnn.device).wait(Event(dnn.device).record(dnn.stream))
+        """
         self._device.record(self._open().value, resolve_stream(stream, self._device)[0])
         self._recorded = True
         return self
 
     def query(self) -> bool:
-        """Whether the marked work has ended."""
+        """Whether the marked work has ended.
+
+        >>> from pycudnn import Event
+        >>> event = Event(dnn.device).record(dnn.stream)
+        >>> dnn.synchronize()
+        >>> event.query()
+        True
+        """
         return self._device.event_done(self._open().value, block=False)
 
     def synchronize(self) -> None:
-        """Waits for the marked work."""
+        """Waits for the marked work.
+
+        >>> from pycudnn import Event
+        >>> Event(dnn.device).record(dnn.stream).synchronize()
+        """
         self._device.event_done(self._open().value, block=True)
 
     def seconds_since(self, start: "Event") -> float:
-        """Waits for both events, and gives the time from `start` to this one."""
+        """Waits for both events, and gives the time from `start` to this one.
+
+        Raises:
+            ValueError: one of them lacks `timing=True`, was not recorded, or is on another device.
+
+        >>> from pycudnn import Event
+        >>> start = Event(dnn.device, timing=True).record(dnn.stream)
+        >>> y = dnn.zeros(4, "float32")
+        >>> seconds = Event(dnn.device, timing=True).record(dnn.stream).seconds_since(start)
+        """
         if not isinstance(start, Event):
             raise TypeError(f"start must be an Event, not {type(start).__name__}")
         with naming("seconds_since"):
@@ -102,6 +130,11 @@ class Stream(_Resource):
     """A queue of GPU work that does not wait for the default stream.
 
     Other libraries take it through `__cuda_stream__`, or as `int(stream)`.
+
+    >>> from pycudnn import Cudnn, Stream
+    >>> with Stream("cpu") as stream, Cudnn("cpu", stream=stream) as dnn:
+    ...     dnn.stream == int(stream)
+    True
     """
 
     def __init__(self, device: DeviceName = 0) -> None:
@@ -116,7 +149,11 @@ class Stream(_Resource):
         return 0, int(self)
 
     def wait(self, other: Event | StreamLike) -> None:
-        """Makes later work wait for an event, or for the work that is now on another stream."""
+        """Makes later work wait for an event, or for the work that is now on another stream.
+
+        >>> from pycudnn import Stream
+        >>> Stream(dnn.device).wait(dnn.stream)
+        """
         with naming("wait"):
             event = other if isinstance(other, Event) else Event(self.device).record(other)
             if type(event._device) is not type(self._device):  # A GPU may wait for another.
@@ -124,11 +161,22 @@ class Stream(_Resource):
             self._device.wait(int(self), event._open().value)
 
     def query(self) -> bool:
-        """Whether all its work has ended."""
+        """Whether all its work has ended.
+
+        >>> from pycudnn import Stream
+        >>> Stream(dnn.device).query()
+        True
+        """
         return self._device.stream_done(int(self), block=False)
 
     def synchronize(self) -> None:
-        """Waits for all its work."""
+        """Waits for all its work.
+
+        >>> from pycudnn import Stream
+        >>> dnn.set_stream(stream := Stream(dnn.device))
+        >>> y = dnn.zeros(4, "float32")
+        >>> stream.synchronize()
+        """
         self._device.stream_done(int(self), block=True)
 
 

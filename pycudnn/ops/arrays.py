@@ -8,10 +8,16 @@ Outs = TypeVar("Outs")
 Given = TypeVar("Given")
 Made = TypeVar("Made")
 OnHost = TypeVar("OnHost")
-Buffer = MaybeNone = Results = Any
+Results = Any
 
 
 class Array: ...
+
+
+class Buffer: ...
+
+
+class MaybeNone: ...
 
 
 class Data(Generic[Side]): ...

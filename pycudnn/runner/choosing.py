@@ -39,6 +39,9 @@ class Candidate(Pickled):
         engine, algorithm, workspace, fused: as in `PlanInfo`.
         route: the choices that lead to it, such as padded channels.
         seconds: its GPU time, with any copies that it needs.
+
+    >>> y = dnn.matmul(np.ones((4, 8)), np.ones((8, 2)))
+    >>> small = [each for each in dnn.candidates() if each.workspace < 2**20]
     """
 
     engine: str

@@ -34,6 +34,12 @@ class Graph:
     The graph owns its plans, workspace and arrays, and its scalars are fixed. Each launch
     overwrites the recorded results, in order with the handle's other work. Within a launch, calls
     that do not depend on each other may run side by side.
+
+    >>> x = dnn.to_device([1.0])
+    >>> with dnn.capture() as graph:
+    ...     _ = dnn.pointwise("multiply", x, 2, out=x)
+    >>> x.item()
+    1.0
     """
 
     def __init__(self, runner: Runner) -> None:
@@ -89,7 +95,19 @@ class Graph:
         self._recording = False
 
     def launch(self) -> None:
-        """Queues the recorded calls on the handle's stream, and returns at once."""
+        """Queues the recorded calls on the handle's stream, and returns at once.
+
+        Raises:
+            ValueError: the graph is closed or was not recorded, or a capture is under way.
+
+        >>> x = dnn.to_device([1.0])
+        >>> with dnn.capture() as graph:
+        ...     _ = dnn.pointwise("multiply", x, 2, out=x)
+        >>> for step in range(3):
+        ...     graph.launch()
+        >>> x.item()
+        8.0
+        """
         runner = self._runner
         with runner.lock:
             busy = (
@@ -116,7 +134,15 @@ class Graph:
                     runner.queue.leave(state)
 
     def close(self) -> None:
-        """Lets go of the graph and what it owns. Launches that are queued still run."""
+        """Lets go of the graph and what it owns. Launches that are queued still run.
+
+        >>> with dnn.capture() as graph:
+        ...     y = dnn.full(1, 7, "int32")
+        >>> graph.launch()
+        >>> graph.close()
+        >>> y.item()
+        7
+        """
         with self._runner.lock:
             self._closed = self._used
             self._replay, self._held, self._producers = None, None, None

@@ -1,12 +1,10 @@
-"""The code in the docs runs, their links lead somewhere, and the API page misses nothing."""
+"""The code in the docs runs, and their links lead somewhere."""
 
-import inspect
 import re
 
 import pytest
 from support import ROOT
 
-import pycudnn
 from pycudnn import Cudnn
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,17 +35,3 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
-
-
-def test_the_api_page_has_every_name_with_its_own_parameters():
-    page = (ROOT / "docs/api.md").read_text()
-    methods = [name for name in dir(Cudnn) if not name.startswith("_")]
-    assert [
-        name
-        for name in [*pycudnn.__all__, *methods]
-        if f"`{name}" not in page and f"{name}(" not in page
-    ] == []
-    for name, listed in re.findall(r"^\| `([a-z_]+)\((.*?)\)` \|", page, re.M):
-        shown = list(re.findall(r"(?:^|, )\*?(\w+)", listed))
-        parameters = inspect.signature(getattr(Cudnn, name)).parameters
-        assert shown == [each for each in parameters if each in shown], name

@@ -91,6 +91,14 @@ def test_everything_public_has_a_docstring(name):
     assert bare == []
 
 
+@pytest.mark.parametrize("name", pycudnn.__all__)
+def test_every_class_and_function_has_an_example(name):
+    value = getattr(pycudnn, name)
+    own = members(value) if inspect.isclass(value) else {}
+    methods = {n: each for n, each in own.items() if n[0] != "_" and inspect.isfunction(each)}
+    assert [n for n, each in ({name: value} | methods).items() if ">>>" not in each.__doc__] == []
+
+
 def examples():
     modules = [each.name for each in pkgutil.walk_packages(pycudnn.__path__, "pycudnn.")]
     sources = [import_module(name) for name in modules if not name.endswith("._native")]

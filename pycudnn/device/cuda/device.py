@@ -28,7 +28,11 @@ def _initialise() -> tuple[int, int]:
 
 
 def device_count() -> int:
-    """The number of GPUs: 0 with no driver or no GPU. It never raises."""
+    """The number of GPUs: 0 with no driver or no GPU. It never raises.
+
+    >>> from pycudnn import device_count
+    >>> device = 0 if device_count() else "cpu"
+    """
     try:
         return _initialise()[0]
     except Error:

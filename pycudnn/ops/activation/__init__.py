@@ -43,6 +43,9 @@ class ActivationOperations(Operations):
         (0.01) and of hard_sigmoid (1/6), and the sharpness of swish and softplus (1). "silu" is
         another name for swish. "gelu" is the exact function, and "gelu_tanh" its approximation.
 
+        Raises:
+            ValueError: `coef` is given for a mode that has none.
+
         >>> dnn.activation([-2.0, 3.0], "leaky_relu", coef=0.5)
         array([-1.,  3.])
         """
@@ -65,6 +68,10 @@ class ActivationOperations(Operations):
 
         After an activation in place, y can stand in for x with relu, clipped_relu, sigmoid, tanh,
         and leaky_relu of a positive slope. The others need the original x.
+
+        >>> x = np.array([-2.0, 3.0])
+        >>> dnn.activation_backward(x, dnn.activation(x, "relu"), [5.0, 5.0], "relu")
+        array([0., 5.])
         """
         scalars = coef_scalars("activation_backward", mode, coef)
         return self._run(ACTIVATION_BACKWARD, (x, y, dy, out), (mode,), alpha, beta, scalars)

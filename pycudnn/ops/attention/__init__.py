@@ -30,6 +30,11 @@ class AttentionSaved(NamedTuple):
 
     Attributes:
         stats, key, generator: what the engine keeps of its softmax and its dropout mask.
+
+    >>> q = k = v = np.ones((1, 2, 3, 8))
+    >>> y, saved = dnn.attention_training(q, k, v)
+    >>> saved.q is q and saved.y is y
+    True
     """
 
     q: Any
@@ -152,6 +157,10 @@ class AttentionOperations(Operations):
         Returns:
             y (B, Hq, Sq, Dv), whose axes lie in the order of q's.
 
+        Raises:
+            ValueError: `causal` is True, and Sq is not Sk.
+            TypeError: the mask is not bool, or the bias is.
+
         >>> q = k = np.zeros((1, 1, 3, 8))
         >>> dnn.attention(q, k, np.reshape([1.0, 3.0, 8.0], (1, 1, 3, 1)), causal=True).ravel()
         array([1., 2., 4.])
@@ -187,6 +196,14 @@ class AttentionOperations(Operations):
             dropout: the rate at which weights are dropped, after the softmax.
             state: from `dropout_state`, where there is dropout. It advances in place. cuDNN draws
                 masks of its own, so the mask depends on the plan too.
+
+        Raises:
+            TypeError: there is dropout, and no state.
+
+        >>> q = k = v = np.ones((1, 2, 3, 8))
+        >>> y, saved = dnn.attention_training(q, k, v, dropout=0.1, state=dnn.dropout_state(0))
+        >>> y.shape
+        (1, 2, 3, 8)
         """
         name, runner = TRAINING.name, self._runner
         mask, *lengths = _unlisted(name, mask, q_lengths, kv_lengths)
@@ -208,7 +225,16 @@ class AttentionOperations(Operations):
         bias: bool = False,
         out: tuple[Writable[Outs] | None, ...] | None = None,
     ) -> tuple[Outs, ...]:
-        """dq, dk and dv, and with `bias=True` also dbias. It leaves `saved` as it is."""
+        """dq, dk and dv, and with `bias=True` also dbias. It leaves `saved` as it is.
+
+        Raises:
+            ValueError: `bias` is True, but the forward call had none.
+
+        >>> q, kv = np.ones((1, 4, 3, 8)), np.ones((1, 2, 5, 8))
+        >>> y, saved = dnn.attention_training(q, kv, kv)
+        >>> [each.shape for each in dnn.attention_backward(np.ones_like(y), saved)]
+        [(1, 4, 3, 8), (1, 2, 5, 8), (1, 2, 5, 8)]
+        """
         name = BACKWARD.name
         if not isinstance(saved, AttentionSaved):
             given = type(saved).__name__

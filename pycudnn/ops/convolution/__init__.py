@@ -158,11 +158,13 @@ class ConvolutionOperations(Operations):
             bias: (K,).
             stride: an int, or one for each spatial axis. So is `dilation`.
             padding: an int; an int for each axis; a (before, after) pair for each axis; or
-                "valid", "same" or "full".
+                "valid", "same" or "full". "same" gives ceil(size / stride), and puts an odd
+                element after.
+            groups: C makes it depthwise.
             mode: "convolution" flips the filter.
             boundary: what the padding holds: "zeros", or "edge", "reflect", "symmetric" or
                 "wrap", as in `numpy.pad`.
-            algorithm: runs the classic engine with this algorithm, such as "implicit_gemm".
+            algorithm: runs the classic engine with this algorithm of cuDNN's.
             residual: it broadcasts to the result, and may be `out` itself.
             dtype: the float type of the result, the bias and the residual, as in `matmul`.
             scales: for x and w of int8, or of 8-bit floats, what each is multiplied by: a number,
@@ -171,6 +173,10 @@ class ConvolutionOperations(Operations):
 
         Returns:
             (N, K, *spatial), in the layout of x.
+
+        Raises:
+            ValueError: the channels of x and w do not fit, or w is larger than the padded x.
+            NotSupportedError: cuDNN does not have the named algorithm for this problem.
 
         >>> dnn.conv([1, 2, 4], [1, 1, 1], padding="same", boundary="edge")
         array([ 4.,  7., 10.])
@@ -210,6 +216,9 @@ class ConvolutionOperations(Operations):
         """The gradient for x, of shape `x_shape`. The options are those of the forward call.
 
         It is the adjoint of `conv`, so it conjugates a complex w.
+
+        >>> dnn.conv_backward_data([1.0, 2.0], [1.0, 1.0], (3,))
+        array([1., 3., 2.])
         """
         options = (x_shape, stride, padding, dilation, groups, mode, algorithm, boundary)
         return self._run(BACKWARD_DATA, (w, dy, out), options, alpha, beta)
@@ -237,6 +246,9 @@ class ConvolutionOperations(Operations):
         It is the adjoint of `conv`, so it conjugates a complex x. As there, x may hold integers.
         `dtype` is the result's: "float32" gives a gradient of half arrays that is never rounded to
         their type.
+
+        >>> dnn.conv_backward_filter([1.0, 2.0, 4.0], [1.0, 1.0], (2,))
+        array([3., 6.])
         """
         options = (w_shape, stride, padding, dilation, groups, mode, algorithm, boundary)
         if dtype is not None:
@@ -247,7 +259,13 @@ class ConvolutionOperations(Operations):
     def conv_backward_bias(
         self, dy: Data[Side], *, out: Out | None = None, alpha: float = 1.0, beta: float = 0.0
     ) -> Out:
-        """The gradient for the bias: dy (N, K, *spatial) summed to (K,)."""
+        """The gradient for the bias: dy (N, K, *spatial) summed to (K,).
+
+        dy may be complex.
+
+        >>> dnn.conv_backward_bias(np.ones((2, 3, 4, 4)))
+        array([32., 32., 32.])
+        """
         return self._run(BACKWARD_BIAS, (dy, out), (None,), alpha, beta)
 
     def conv_transpose(
@@ -272,6 +290,12 @@ class ConvolutionOperations(Operations):
         An axis of length n becomes `(n - 1) * stride + (taps - 1) * dilation + 1 + output_padding`,
         less the padding. With `padding="same"` it becomes `n * stride`. The algorithms are those
         of `conv_backward_data`, but a complex w is not conjugated.
+
+        Raises:
+            ValueError: `output_padding` is below neither the stride nor the dilation.
+
+        >>> dnn.conv_transpose([1.0, 2.0], [1.0, 1.0], stride=2)
+        array([1., 1., 2., 2.])
         """
         options = (output_padding, stride, padding, dilation, groups, mode, algorithm)
         return self._run(_TRANSPOSE, (w, x, bias, out), options, alpha, beta)

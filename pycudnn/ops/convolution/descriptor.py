@@ -55,9 +55,15 @@ class ConvolutionDescriptor(Pickled):
         return *self._options[:-1], None, *[self.boundary] * (self.boundary != "zeros")
 
     def output(self, x_desc: TensorDescriptor, w_desc: FilterDescriptor) -> TensorDescriptor:
-        """Describes the result of `Forward`, which follows the layout of x."""
+        """Describes the result of `Forward`, which follows the layout of x.
+
+        >>> from pycudnn import ConvolutionDescriptor, FilterDescriptor, TensorDescriptor
+        >>> x = TensorDescriptor((8, 3, 32, 32), "float16", layout="channels_last")
+        >>> ConvolutionDescriptor().output(x, FilterDescriptor((16, 3, 3, 3), "float16"))
+        TensorDescriptor((8, 16, 30, 30), 'float16', layout='channels_last')
+        """
         x, w = expect_descriptor("x_desc", x_desc), expect_descriptor("w_desc", w_desc)
         with naming("output"):
             problem = check_forward(x, w, None, None, *self._forward_options)
             y = problem.output.reshaped(problem.shown_shapes[0])
-            return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)
+            return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)  # type: ignore[arg-type]

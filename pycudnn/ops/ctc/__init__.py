@@ -106,6 +106,9 @@ class CtcOperations(Operations):
             The loss (batch,), in float32 for a half type, and the gradient of its sum, or None
             with `gradient=False`. A label with no alignment has infinity, and a gradient of zero.
 
+        Raises:
+            ValueError: on the host, a label holds the blank, or it or a length is out of range.
+
         >>> loss, dx = dnn.ctc_loss(np.zeros((5, 2, 4)), [[1, 2], [3]])
         >>> loss.shape, dx.shape
         ((2,), (5, 2, 4))

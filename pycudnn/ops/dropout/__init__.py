@@ -81,7 +81,13 @@ def _scalars(op: Operation, given: float) -> tuple[float, float]:
 
 class DropoutOperations(Operations):
     def dropout_state(self, seed: int) -> Buffer:
-        """A DeviceBuffer of two uint64: the seed, and the number of draws so far."""
+        """A DeviceBuffer of two uint64: the seed, and the number of draws so far.
+
+        The seed is from 0 to 2**64 - 1.
+
+        >>> dnn.dropout_state(7).to_host()
+        array([7, 0], dtype=uint64)
+        """
         words = np.array([integer("dropout_state: seed", seed, 0, 2**64), 0], np.uint64)
         return self._run(TO_DEVICE, (words, None), (None, None))
 
@@ -120,7 +126,11 @@ class DropoutOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """The gradient for x: `dy / (1 - rate)` where the mask is true, and 0 elsewhere."""
+        """The gradient for x: `dy / (1 - rate)` where the mask is true, and 0 elsewhere.
+
+        >>> dnn.dropout_backward([1.0, 1.0], np.array([True, False]), 0.5)
+        array([2., 0.])
+        """
         own = _scalars(DROPOUT_BACKWARD, rate)
         return self._run(DROPOUT_BACKWARD, (dy, mask, out), (), alpha, beta, own)
 
@@ -143,6 +153,13 @@ class DropoutOperations(Operations):
 
         Returns:
             y, and a bool mask of the elements that were kept.
+
+        Raises:
+            ValueError: a block does not fit in x.
+
+        >>> y, mask = dnn.drop_block(np.ones((2, 3, 8, 8)), 0.2, 3, dnn.dropout_state(0))
+        >>> np.allclose(y, mask / mask.mean())
+        True
         """
         operands = (x, *several(DROP_BLOCK.name, out, 2), state)
         own = (scalar(DROP_BLOCK.name, "rate", rate, 0.0, 1.0),)
@@ -158,7 +175,11 @@ class DropoutOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """The gradient for x: `dy / mean(mask)` where the mask is true, and 0 elsewhere."""
+        """The gradient for x: `dy / mean(mask)` where the mask is true, and 0 elsewhere.
+
+        >>> dnn.drop_block_backward([1.0, 1.0], np.array([True, False]))
+        array([2., 0.])
+        """
         return self._run(DROP_BLOCK_BACKWARD, (dy, mask, out), (), alpha, beta)
 
     def random_normal(
@@ -177,6 +198,9 @@ class DropoutOperations(Operations):
         """Normal numbers, on the side where the state is. It advances as in `dropout`.
 
         The same state gives the same numbers in any layout, dtype and device, up to rounding.
+
+        >>> dnn.random_normal((2, 3), "float32", dnn.dropout_state(0), std=0.02)
+        DeviceBuffer(shape=(2, 3), dtype=float32, device='cpu')
         """
         name, most = RANDOM_NORMAL.name, sys.float_info.max
         own = scalar(name, "mean", mean, -most), scalar(name, "std", std, 0.0)

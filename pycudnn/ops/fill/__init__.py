@@ -49,7 +49,11 @@ class FillOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Made:
-        """A DeviceBuffer, or `out`, filled with a number. An integer dtype must hold it exactly."""
+        """A DeviceBuffer, or `out`, filled with a number. An integer dtype must hold it exactly.
+
+        >>> dnn.full(3, 7, "int32").to_host()
+        array([7, 7, 7], dtype=int32)
+        """
         kind, scalars = element("full", "value", value)
         options = (shape, kind, dtype_option(dtype), layout)
         return self._run(FULL, (out,), options, alpha, beta, scalars)
@@ -70,6 +74,9 @@ class FillOperations(Operations):
         Args:
             dtype: by default int64 if all three are integers, and otherwise float64. An integer
                 dtype needs an integer start and step, and must hold every element.
+
+        Raises:
+            ValueError: the step is 0, or a number is not finite.
 
         >>> dnn.arange(10, 0, -3).to_host()
         array([10,  7,  4,  1])
@@ -93,6 +100,9 @@ class FillOperations(Operations):
         """Adds an axis of length `depth`, which is `on` at each index and `off` elsewhere.
 
         A negative index counts from the end. One that is out of range is `off` everywhere.
+
+        Raises:
+            TypeError: the indices are not integers.
 
         >>> dnn.one_hot([0, 2], 3, dtype="int64")
         array([[1, 0, 0],

@@ -66,6 +66,7 @@ class GatherOperations(Operations):
 
         A negative index counts from the end. One that is out of range reads nothing, and gives
         NaN, the lowest signed integer, the highest unsigned one, or True.
+        x holds floats, integers or bools. The indices are integers, whose axes replace `axis`.
 
         >>> dnn.gather([10.0, 20.0, 30.0], [0, -1, 7])
         array([10., 30., nan])
@@ -86,6 +87,9 @@ class GatherOperations(Operations):
         """The gradient for x. An index that is out of range adds nothing.
 
         Where indices repeat, the order of the sum is fixed only with `deterministic=True`.
+
+        >>> dnn.gather_backward([1.0, 2.0, 4.0], [0, 2, 0], (3,))
+        array([5., 0., 2.])
         """
         return self._run(GATHER_BACKWARD, (dy, indices, out), (x_shape, axis, False), alpha, beta)
 
@@ -102,6 +106,10 @@ class GatherOperations(Operations):
         """For axis 0, gives `x[indices[i, j], j]` at (i, j). An index is read as in `gather`.
 
         The indices have the rank of x, and are no longer than x on any other axis.
+
+        >>> dnn.gather_elements([[1, 2], [3, 4]], [[1], [0]], 1)
+        array([[2],
+               [3]])
         """
         return self._run(_ELEMENTS, (x, indices, out), (axis, True), alpha, beta)
 
@@ -116,7 +124,11 @@ class GatherOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """The gradient for x, as in `gather_backward`."""
+        """The gradient for x, as in `gather_backward`.
+
+        >>> dnn.gather_elements_backward([[1.0, 2.0]], [[2, 2]], (1, 3), 1)
+        array([[0., 0., 3.]])
+        """
         return self._run(_ELEMENTS_BACKWARD, (dy, indices, out), (x_shape, axis, True), alpha, beta)
 
     def scatter(self, x: Array, indices: Array, axis: int = 0, *, out: Given) -> Given:
@@ -125,6 +137,7 @@ class GatherOperations(Operations):
         It is the inverse of `gather`, so x has the shape of `gather(out, indices, axis)`. A
         negative index counts from the end, one out of range writes nothing, and of equal ones the
         last wins.
+        x and `out` share a float, integer or bool dtype.
 
         >>> dnn.scatter([1.0, 2.0, 3.0, 4.0], [0, -1, 7, 0], out=np.zeros(3))
         array([4., 0., 2.])
@@ -141,7 +154,16 @@ class GatherOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """Joins arrays of one dtype along an axis. Their gradients are slices of dy."""
+        """Joins arrays of one dtype along an axis. Their gradients are slices of dy.
+
+        They hold floats, integers or bools.
+
+        Raises:
+            ValueError: there is no array, or their shapes differ on another axis.
+
+        >>> dnn.concatenate([np.arange(2), np.arange(3)])
+        array([0, 1, 0, 1, 2])
+        """
         if not isinstance(arrays, tuple | list):
             raise TypeError(f"concatenate: arrays must be a list, not {type(arrays).__name__}")
         if not arrays:

@@ -57,6 +57,9 @@ class GridOperations(Operations):
 
         theta (N, 2, 3) and size (H, W) give (N, H, W, 2). theta (N, 3, 4) and size (D, H, W) give
         (N, D, H, W, 3).
+
+        >>> dnn.affine_grid([[[1, 0, 0], [0, 1, 0]]], (1, 2)).tolist()
+        [[[[-0.5, 0.0], [0.5, 0.0]]]]
         """
         return self._run(AFFINE_GRID, (theta, out), (size, align_corners), alpha, beta)
 
@@ -69,7 +72,11 @@ class GridOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """The gradient for theta, (N, 2, 3) or (N, 3, 4), from that of the grid."""
+        """The gradient for theta, (N, 2, 3) or (N, 3, 4), from that of the grid.
+
+        >>> dnn.affine_grid_backward(np.ones((8, 4, 4, 2))).shape
+        (8, 2, 3)
+        """
         return self._run(AFFINE_GRID_BACKWARD, (dgrid, out), (align_corners,), alpha, beta)
 
     def grid_sample(
@@ -107,7 +114,13 @@ class GridOperations(Operations):
         align_corners: bool = False,
         out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
     ) -> tuple[Outs, Outs]:
-        """dx and dgrid, shaped like x and grid, from dy (N, C, *size)."""
+        """dx and dgrid, shaped like x and grid, from dy (N, C, *size).
+
+        >>> x, grid = np.ones((1, 3, 8, 8)), np.zeros((1, 4, 4, 2))
+        >>> dx, dgrid = dnn.grid_sample_backward(x, grid, np.ones((1, 3, 4, 4)))
+        >>> dx.shape, dgrid.shape
+        ((1, 3, 8, 8), (1, 4, 4, 2))
+        """
         operands = (x, grid, dy, *several(GRID_SAMPLE_BACKWARD.name, out, 2))
         dx, dgrid = self._run(GRID_SAMPLE_BACKWARD, operands, (mode, padding, align_corners))
         return dx, dgrid

@@ -54,6 +54,12 @@ class LrnOperations(Operations):
         """Gives `x / (offset + coef / size * sum(x**2)) ** power`, for x (N, C, *spatial).
 
         The sum for channel c is over the channels from `c - (size - 1) // 2` to `c + size // 2`.
+
+        Raises:
+            ValueError: `coef` is below 0, `power` below 0.01, or `offset` below 1e-5.
+
+        >>> dnn.lrn([[1.0, 3.0]], 1, coef=1.0, power=1.0)
+        array([[0.5, 0.3]])
         """
         return self._run(LRN, (x, out), (size,), alpha, beta, _scalars(LRN, coef, power, offset))
 
@@ -71,6 +77,11 @@ class LrnOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """The gradient for x. The options are those of the forward call, whose result is y."""
+        """The gradient for x. The options are those of the forward call, whose result is y.
+
+        >>> x = np.ones((2, 8, 4, 4))
+        >>> dnn.lrn_backward(x, dnn.lrn(x), np.ones_like(x)).shape
+        (2, 8, 4, 4)
+        """
         own = _scalars(LRN_BACKWARD, coef, power, offset)
         return self._run(LRN_BACKWARD, (x, y, dy, out), (size,), alpha, beta, own)

@@ -84,10 +84,13 @@ class MatmulOperations(Operations):
         Args:
             bias, residual: they broadcast to the result. The residual may be `out` itself.
             dtype: the float type of the result, the bias and the residual, if not that of a and b.
-                Half types are summed in float32, or for a float64 result in that. With no
+                The sums are in float32, or in float64 if the factors or the result are. With no
                 scales, int8 gives exact int32. Any other 8-bit product gives float32 by default.
             scales: for a and b of int8, or of 8-bit floats, what each is multiplied by: a number,
                 or a float32 array that broadcasts to it and has size 1 on the summed axis.
+
+        Raises:
+            ValueError: a (..., M, K) and b (..., K, N) differ in K, or do not broadcast.
 
         >>> dnn.matmul(np.float16([[256, 1]]), np.float16([[256], [1]]), dtype="float32")
         array([[65537.]], dtype=float32)

@@ -20,6 +20,10 @@ class Saved(NamedTuple):
     Attributes:
         mean: None for RMS norm.
         inverse_deviation: `1 / sqrt(variance + eps)`, with the biased variance.
+
+    >>> y, saved = dnn.layer_norm([[1.0, 5.0]], eps=0.0)
+    >>> saved.mean.ravel(), saved.inverse_deviation.ravel()
+    (array([3.]), array([0.5]))
     """
 
     mean: Any
@@ -123,6 +127,9 @@ class NormOperations(Operations):
         """Gives `(x - mean) / sqrt(var + eps) * scale + bias`.
 
         x is (N, C, *spatial), of rank 2 to 5. The others are (C,), in float32 or the dtype of x.
+
+        >>> dnn.batch_norm_inference([[5.0]], [3.0], [1.0], [1.0], [4.0], eps=0.0)
+        array([[7.]])
         """
         own = (scalar(BATCH_INFERENCE.name, "eps", eps, 0.0),)
         return self._run(BATCH_INFERENCE, (x, scale, bias, mean, var, out), (), alpha, beta, own)
@@ -143,9 +150,18 @@ class NormOperations(Operations):
 
         The running statistics change in place, to `(1 - momentum) * running + momentum * batch`.
         The running variance takes the batch's unbiased variance.
+        scale, bias and the running statistics are (C,), in float32 or the dtype of x.
 
         Returns:
             y, and what `batch_norm_backward` needs.
+
+        Raises:
+            ValueError: a channel has only one value, or only one running statistic is given.
+
+        >>> mean, var = np.zeros(1), np.ones(1)
+        >>> y, saved = dnn.batch_norm_training([[1.0], [3.0]], [1.0], [0.0], mean, var, eps=0.0)
+        >>> y.ravel(), mean
+        (array([-1.,  1.]), array([0.2]))
         """
         momentum = scalar(BATCH.name, "momentum", momentum, 0.0, 1.0)
         running = running_mean, running_var
@@ -161,7 +177,13 @@ class NormOperations(Operations):
         out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
         | None = None,
     ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
-        """The gradients of `batch_norm_training`: dx, dscale and dbias."""
+        """The gradients of `batch_norm_training`: dx, dscale and dbias.
+
+        >>> x, scale = np.ones((8, 3, 4, 4)), np.ones(3)
+        >>> y, saved = dnn.batch_norm_training(x, scale, np.zeros(3))
+        >>> [each.shape for each in dnn.batch_norm_backward(x, np.ones_like(y), scale, saved)]
+        [(8, 3, 4, 4), (3,), (3,)]
+        """
         return self._gradients(BATCH_BACKWARD, "batch", None, (x, dy, scale), saved, out)
 
     def instance_norm(
@@ -175,8 +197,14 @@ class NormOperations(Operations):
     ) -> tuple[Outs, Saved]:
         """Normalises each channel of each sample of x (N, C, *spatial). scale and bias are (C,).
 
+        Both are in float32 or the dtype of x.
+
         Returns:
             y, and what `instance_norm_backward` needs.
+
+        >>> y, saved = dnn.instance_norm([[[1.0, 3.0]]], eps=0.0)
+        >>> y
+        array([[[-1.,  1.]]])
         """
         return self._normalise(INSTANCE, "instance", None, (x, scale, bias), eps, out)
 
@@ -190,7 +218,13 @@ class NormOperations(Operations):
         out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
         | None = None,
     ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
-        """dx, dscale and dbias. With a scale of None, the last two are None."""
+        """dx, dscale and dbias. With a scale of None, the last two are None.
+
+        >>> x, scale = np.ones((8, 3, 4)), np.ones(3)
+        >>> y, saved = dnn.instance_norm(x, scale)
+        >>> [each.shape for each in dnn.instance_norm_backward(x, np.ones_like(y), scale, saved)]
+        [(8, 3, 4), (3,), (3,)]
+        """
         return self._gradients(INSTANCE_BACKWARD, "instance", None, (x, dy, scale), saved, out)
 
     def group_norm(
@@ -206,9 +240,17 @@ class NormOperations(Operations):
         """Normalises each group of channels of each sample of x (N, C, *spatial).
 
         A group is `C // groups` neighbouring channels. scale and bias are (C,).
+        Both are in float32 or the dtype of x.
 
         Returns:
             y, and what `group_norm_backward` needs. Its statistics are (N, groups).
+
+        Raises:
+            ValueError: `groups` does not divide C.
+
+        >>> y, saved = dnn.group_norm(np.ones((8, 6, 4, 4)), 2)
+        >>> saved.mean.shape
+        (8, 2)
         """
         return self._normalise(GROUP, "group", groups, (x, scale, bias), eps, out)
 
@@ -223,7 +265,13 @@ class NormOperations(Operations):
         out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
         | None = None,
     ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
-        """dx, dscale and dbias. With a scale of None, the last two are None."""
+        """dx, dscale and dbias. With a scale of None, the last two are None.
+
+        >>> x, scale = np.ones((8, 6, 4)), np.ones(6)
+        >>> y, saved = dnn.group_norm(x, 2, scale)
+        >>> [each.shape for each in dnn.group_norm_backward(x, np.ones_like(y), 2, scale, saved)]
+        [(8, 6, 4), (6,), (6,)]
+        """
         return self._gradients(GROUP_BACKWARD, "group", groups, (x, dy, scale), saved, out)
 
     def layer_norm(
@@ -238,8 +286,14 @@ class NormOperations(Operations):
     ) -> tuple[Outs, Saved]:
         """Normalises x over an axis, or a tuple of them. scale and bias have those axes' shape.
 
+        Both are in float32 or the dtype of x.
+
         Returns:
             y, and what `layer_norm_backward` needs.
+
+        >>> y, saved = dnn.layer_norm([[1.0, 3.0]], eps=0.0)
+        >>> y
+        array([[-1.,  1.]])
         """
         return self._normalise(LAYER, "layer", axis, (x, scale, bias), eps, out)
 
@@ -254,7 +308,13 @@ class NormOperations(Operations):
         out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
         | None = None,
     ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
-        """dx, dscale and dbias. With a scale of None, the last two are None."""
+        """dx, dscale and dbias. With a scale of None, the last two are None.
+
+        >>> x, scale = np.ones((8, 16)), np.ones(16)
+        >>> y, saved = dnn.layer_norm(x, scale)
+        >>> [each.shape for each in dnn.layer_norm_backward(x, np.ones_like(y), scale, saved)]
+        [(8, 16), (16,), (16,)]
+        """
         return self._gradients(LAYER_BACKWARD, "layer", axis, (x, dy, scale), saved, out)
 
     def rms_norm(
@@ -268,8 +328,14 @@ class NormOperations(Operations):
     ) -> tuple[Outs, Saved]:
         """Gives `x / sqrt(mean(x**2) + eps) * scale`, with the mean taken over `axis`.
 
+        scale has the shape of those axes, and is in float32 or the dtype of x.
+
         Returns:
             y, and what `rms_norm_backward` needs.
+
+        >>> y, saved = dnn.rms_norm([[1.0, 7.0]], eps=0.0)
+        >>> y
+        array([[0.2, 1.4]])
         """
         return self._normalise(RMS, "rms", axis, (x, scale, None), eps, out)
 
@@ -283,7 +349,16 @@ class NormOperations(Operations):
         axis: Ints = -1,
         out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
     ) -> tuple[Outs, Outs | MaybeNone]:
-        """dx and dscale. With a scale of None, dscale is None."""
+        """dx and dscale. With a scale of None, dscale is None.
+
+        Raises:
+            ValueError: `saved` comes from another norm.
+
+        >>> x, scale = np.ones((8, 16)), np.ones(16)
+        >>> y, saved = dnn.rms_norm(x, scale)
+        >>> [each.shape for each in dnn.rms_norm_backward(x, np.ones_like(y), scale, saved)]
+        [(8, 16), (16,)]
+        """
         outs = (*several(RMS_BACKWARD.name, out, 2), None)
         return self._gradients(RMS_BACKWARD, "rms", axis, (x, dy, scale), saved, outs)[:2]
 

@@ -64,6 +64,10 @@ class PointwiseOperations(Operations):
         "pow". A number is passed at launch. Where it is compared or chosen it takes their dtype,
         and in arithmetic on a half type it keeps the precision of float32. Complex numbers have
         "add", "subtract", "multiply", "divide", "negative", "abs" and "conjugate".
+        "rsqrt" is `1 / sqrt`, and "trunc_divide" rounds toward zero. A comparison gives bool.
+
+        Raises:
+            TypeError: `op` takes another number of operands, or is not defined for their dtype.
 
         >>> x = np.array([-2.0, 3.0])
         >>> dnn.pointwise("pow", x, 2)
@@ -87,6 +91,12 @@ class PointwiseOperations(Operations):
         """A gradient for each operand, of its shape. It is None for a number or a non-float array.
 
         With `accumulate`, the gradients are added to the arrays in `out`.
+
+        Raises:
+            ValueError: `op` has no gradient, or there is `accumulate` and no `out`.
+
+        >>> dnn.pointwise_backward("multiply", (np.array([1.0, 2.0]), 3), [1.0, 1.0])
+        (array([3., 3.]), None)
         """
         method = "pointwise_backward"
         if not isinstance(operands, tuple | list):

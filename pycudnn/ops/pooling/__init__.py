@@ -106,6 +106,9 @@ class PoolingOperations(Operations):
             return_indices: gives (y, indices). An index is int64, and counts through the pooled
                 axes in C order. The first extreme wins a tie, and the first NaN beats all.
 
+        Raises:
+            ValueError: a window is larger than the padded x, or lies wholly in the padding.
+
         >>> dnn.pool(np.ones((8, 3, 32, 32)), 2).shape
         (8, 3, 16, 16)
         >>> dnn.pool([1.0, 3.0, 8.0, 2.0], 2, mode="avg")
@@ -133,6 +136,11 @@ class PoolingOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """The gradient for x, where y is `pool(x, window, ...)`. It is always deterministic."""
+        """The gradient for x, where y is `pool(x, window, ...)`. It is always deterministic.
+
+        >>> x = np.array([1.0, 3.0, 8.0, 2.0])
+        >>> dnn.pool_backward(x, dnn.pool(x, (2,)), [5.0, 7.0], (2,))
+        array([0., 5., 7., 0.])
+        """
         options = (window, mode, stride, padding, dilation, ceil_mode, count_padding)
         return self._run(POOL_BACKWARD, (x, y, dy, out), options, alpha, beta)

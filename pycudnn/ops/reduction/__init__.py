@@ -52,6 +52,9 @@ class ReductionOperations(Operations):
         extreme or NaN, counted through the reduced axes in C order. Complex numbers have sum and
         mean.
 
+        Raises:
+            ValueError: an extreme is sought along an empty axis.
+
         >>> dnn.reduce([[3.0, 4.0], [6.0, 8.0]], "norm2", 1)
         array([ 5., 10.])
         """
@@ -75,5 +78,12 @@ class ReductionOperations(Operations):
         """The gradient for x, where y is `reduce(x, op, axis)`, with or without `keepdims`.
 
         Elements that tie for a min or a max share its gradient equally.
+
+        Raises:
+            ValueError: `op` is "argmin" or "argmax".
+
+        >>> x = np.array([4.0, 1.0, 4.0])
+        >>> dnn.reduce_backward(x, dnn.reduce(x, "max"), 1.0, "max")
+        array([0.5, 0. , 0.5])
         """
         return self._run(REDUCE_BACKWARD, (x, y, dy, out), (op, axis), alpha, beta)

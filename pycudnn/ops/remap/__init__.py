@@ -82,7 +82,7 @@ class RemapOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """Pads x, of any dtype, in one of `numpy.pad`'s modes.
+        """Pads x, of any dtype but the 8-bit floats, in one of `numpy.pad`'s modes.
 
         Args:
             padding: an int for every axis; or for each of the trailing axes an int or a
@@ -90,6 +90,9 @@ class RemapOperations(Operations):
             mode: past the end of a b c, "edge" gives c c, "reflect" b a, "symmetric" c b, and
                 "wrap" a b.
             value: what the mode "constant" pads with.
+
+        Raises:
+            ValueError: the mode reads an axis that is cropped to nothing.
 
         >>> dnn.pad([1, 2, 3], [(2, -1)], mode="edge")
         array([1, 1, 1, 2])
@@ -107,7 +110,11 @@ class RemapOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """The gradient for x, with the options of the forward call. It is always deterministic."""
+        """The gradient for x, with the options of the forward call. It is always deterministic.
+
+        >>> dnn.pad_backward([1.0, 1.0, 1.0, 1.0], [(2, 0)], mode="edge")
+        array([3., 1.])
+        """
         return self._run(PAD_BACKWARD, (dy, out), (padding, mode), alpha, beta)
 
     def tile(
@@ -119,7 +126,13 @@ class RemapOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """Repeats x along each axis, as `numpy.tile` does."""
+        """Repeats x along each axis, as `numpy.tile` does.
+
+        x has a float, integer or bool dtype.
+
+        >>> dnn.tile([1, 2], 3)
+        array([1, 2, 1, 2, 1, 2])
+        """
         return self._run(TILE, (x, out), (repeats,), alpha, beta, (0.0, 0.0))
 
     def resize(
@@ -157,6 +170,10 @@ class RemapOperations(Operations):
                 default it repeats the edge.
             value: what a sample of the region gets if it lies outside x.
 
+        Raises:
+            TypeError: neither `size` nor `scale` is given.
+            ValueError: `antialias` comes with "nearest", or `region` with other coordinates.
+
         >>> dnn.resize([0.0, 4.0], 5, mode="linear", coordinates="align_corners")
         array([0., 1., 2., 3., 4.])
         >>> dnn.resize([0.0, 8.0, 0.0, 0.0], 2, mode="linear", antialias=True)
@@ -184,7 +201,11 @@ class RemapOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """The gradient for x, with the options of the forward call. It is always deterministic."""
+        """The gradient for x, with the options of the forward call. It is always deterministic.
+
+        >>> dnn.resize_backward([1.0, 2.0, 3.0, 4.0], (2,))
+        array([3., 7.])
+        """
         filtering = antialias, cubic_coef, exclude_outside
         options = (x_shape, scale, mode, coordinates, rounding, region, *filtering)
         return self._run(RESIZE_BACKWARD, (dy, out), options, alpha, beta)

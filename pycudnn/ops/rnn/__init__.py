@@ -32,6 +32,12 @@ class RnnSaved(NamedTuple):
 
     Attributes:
         reserve: bytes that only the engine can read.
+
+    >>> from pycudnn import RnnDescriptor
+    >>> gru = RnnDescriptor("gru", 3, 8)
+    >>> y, h, c, saved = dnn.rnn_training(np.ones((5, 4, 3)), np.zeros(gru.weight_size), gru)
+    >>> saved.y is y
+    True
     """
 
     x: Any
@@ -132,6 +138,9 @@ class RnnOperations(Operations):
             y (steps, batch, directions * hidden_size), which is zero past each sequence's end, and
             the last states h and c. Only an LSTM has a c; otherwise it is None.
 
+        Raises:
+            ValueError: a length is not from 1 to steps, or c0 is given for a cell that has none.
+
         >>> from pycudnn import RnnDescriptor
         >>> lstm = RnnDescriptor("lstm", 3, 8, layers=2)
         >>> y, h, c = dnn.rnn(np.ones((5, 4, 3)), np.zeros(lstm.weight_size), lstm)
@@ -163,6 +172,12 @@ class RnnOperations(Operations):
         Args:
             dropout: the rate at which the outputs of each layer but the last are dropped.
             state: from `rnn_dropout_state`, where there is dropout. It advances in place.
+
+        >>> from pycudnn import RnnDescriptor
+        >>> gru = RnnDescriptor("gru", 3, 8)
+        >>> y, h, c, saved = dnn.rnn_training(np.ones((5, 4, 3)), np.zeros(gru.weight_size), gru)
+        >>> y.shape, h.shape, c
+        ((5, 4, 8), (1, 4, 8), None)
         """
         fields, listed = _options(TRAINING.name, descriptor, lengths)
         dropout = scalar(TRAINING.name, "dropout", dropout, 0.0, _MAX_DROPOUT)
@@ -191,6 +206,13 @@ class RnnOperations(Operations):
         """dx, dw, dh0 and dc0, from the gradients of y and of the last states. None is zeros.
 
         It leaves `saved` as it is, so it may run again. With `weights=False`, dw is None.
+
+        >>> from pycudnn import RnnDescriptor
+        >>> gru = RnnDescriptor("gru", 3, 8)
+        >>> y, h, c, saved = dnn.rnn_training(np.ones((5, 4, 3)), np.zeros(gru.weight_size), gru)
+        >>> dx, dw, dh0, dc0 = dnn.rnn_backward(np.ones_like(y), saved)
+        >>> dx.shape, dw.shape, dh0.shape, dc0
+        ((5, 4, 3), (312,), (1, 4, 8), None)
         """
         if not isinstance(saved, RnnSaved):
             kind = type(saved).__name__
@@ -202,13 +224,27 @@ class RnnOperations(Operations):
         return dx, dw, dh0, dc0
 
     def rnn_dropout_state(self, seed: int) -> Buffer:
-        """A DeviceBuffer for the `state` of `rnn_training`. Seeding is slow, so make it once."""
+        """A DeviceBuffer for the `state` of `rnn_training`. Seeding is slow, so make it once.
+
+        It holds bytes whose number depends on the device.
+
+        >>> dnn.rnn_dropout_state(0).dtype.name
+        'uint8'
+        """
         return self._run(self._sized[STATE], (None,), (seed,))
 
     def rnn_weights(self, descriptor: RnnDescriptor, parameters: Mapping[str, Array]) -> Buffer:
         """The flat weights as a DeviceBuffer, from arrays with PyTorch's names and shapes.
 
         `parameters` may be the `state_dict()` of a `torch.nn.LSTM`, `GRU` or `RNN`.
+
+        Raises:
+            ValueError: a name is missing or unknown, or its array has another shape.
+
+        >>> from pycudnn import RnnDescriptor
+        >>> rnn = RnnDescriptor("tanh", 1, 1, bias=False)
+        >>> dnn.rnn_weights(rnn, {"weight_ih_l0": [[2.0]], "weight_hh_l0": [[3.0]]}).to_host()
+        array([2., 3.])
         """
         _options("rnn_weights", descriptor, None)
         if not isinstance(parameters, Mapping):

@@ -56,5 +56,9 @@ class SoftmaxOperations(Operations):
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> Out:
-        """The gradient for x, where y is `softmax(x, axis, log=log)`."""
+        """The gradient for x, where y is `softmax(x, axis, log=log)`.
+
+        >>> dnn.softmax_backward([0.5, 0.5], [1.0, 0.0])
+        array([ 0.25, -0.25])
+        """
         return self._run(SOFTMAX_BACKWARD, (y, dy, out), (axis, log, False), alpha, beta)

@@ -28,6 +28,10 @@ class TopKOperations(Operations):
         """The k largest elements along an axis, from the largest down, and their int64 indices.
 
         Of equal elements the one with the lowest index comes first. NaN ranks above all numbers.
+        x holds floats, integers or bools. Both results have its shape, but for k on that axis.
+
+        Raises:
+            ValueError: k is more than the length of the axis.
 
         >>> dnn.top_k([2.0, 7.0, 1.0, 7.0], 3)
         (array([7., 7., 2.]), array([1, 3, 0]))
