@@ -1,5 +1,6 @@
 """The site: README.md, the pages beside this file, and the reference, made from the docstrings."""
 
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -32,8 +33,8 @@ def public(kind: type) -> list[str]:
     return [name for name in vars(kind) if not name.startswith("_")]
 
 
-def section(title: str, directives: list[str]) -> str:
-    body = "\n\n".join([".. currentmodule:: pycudnn", *directives])
+def section(title: str, directives: list[str], module: str = "pycudnn") -> str:
+    body = "\n\n".join([f".. currentmodule:: {module}", *directives])
     return f"\n## {title}\n\n```{{eval-rst}}\n{body}\n```\n"
 
 
@@ -77,14 +78,17 @@ def complete_page(app: Sphinx, page: str, source: list[str]) -> None:
         source[0] += f"\n```{{toctree}}\n:hidden:\n\n{pages}\n```\n"
     elif page == "docs/reference":
         source[0] += reference()
+    elif page == "docs/raw":
+        names = [name for name, _ in inspect.getmembers(pycudnn.raw, inspect.isfunction)]
+        source[0] += section("Functions", [f".. autofunction:: {n}" for n in names], "pycudnn.raw")
 
 
-def escape_stars(app: Sphinx, *arguments: object) -> None:
-    """In a shape such as (N, C, *spatial), the star starts no emphasis."""
-    lines = arguments[-1]
-    lines[:] = [
-        line.replace("*spatial", r"\*spatial").replace("*size", r"\*size") for line in lines
-    ]
+def escape(app: Sphinx, kind: str, name: str, value: object, _: object, lines: list[str]) -> None:
+    """The star of a C prototype, or of a shape such as (N, C, *spatial), starts no emphasis."""
+    if name.startswith("pycudnn.raw."):
+        lines[:] = [".. code-block:: text", "", *(f"   {line}" for line in lines)]
+    else:
+        lines[:] = [re.sub(r"\*(spatial|size)", r"\\*\1", line) for line in lines]
 
 
 def shorten(app: Sphinx, *arguments: str | None) -> tuple[str | None, ...]:
@@ -95,5 +99,5 @@ def shorten(app: Sphinx, *arguments: str | None) -> tuple[str | None, ...]:
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", complete_page)
-    app.connect("autodoc-process-docstring", escape_stars)
+    app.connect("autodoc-process-docstring", escape)
     app.connect("autodoc-process-signature", shorten)

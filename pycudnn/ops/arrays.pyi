@@ -59,7 +59,9 @@ Peer: TypeAlias = _Shared[_Own] | _Convertible[_Own] | _Listed[_Own] | complex
 Array: TypeAlias = Data[Any]
 """Any other operand."""
 Writable: TypeAlias = _Shared[_Own]
-"""An entry of a tuple `out`, or an operand that changes in place."""
+"""An output, or an operand that changes in place."""
+Slot: TypeAlias = Writable[_Own] | None
+"""An entry of a tuple `out`."""
 
 # The narrowest that fits is taken, so only another library's array gives Any. A list gives the
 # default.
@@ -72,6 +74,7 @@ Given = TypeVar("Given", bound=Writable[Any])
 Made = TypeVar("Made", bound=Writable[Any], default=DeviceBuffer)
 """The result of an operation that has no operand."""
 OnHost = TypeVar("OnHost", bound=Writable[Any], default=NDArray[Any])
+"""The result of `to_host`."""
 
 Buffer: TypeAlias = DeviceBuffer
 MaybeNone: TypeAlias = Any

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycudnn.engines import Engine
-from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Writable
+from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Slot, Writable
 from pycudnn.ops.attention import composition, decoding, graph, reference
 from pycudnn.ops.attention import problem as checks
 from pycudnn.ops.attention.problem import FORWARD_INPUTS, LENGTHS, OWN, Diagonal, Scale
@@ -223,7 +223,7 @@ class AttentionOperations(Operations):
         saved: AttentionSaved,
         *,
         bias: bool = False,
-        out: tuple[Writable[Outs] | None, ...] | None = None,
+        out: tuple[Slot[Outs], ...] | None = None,
     ) -> tuple[Outs, ...]:
         """dq, dk and dv, and with `bias=True` also dbias. It leaves `saved` as it is.
 

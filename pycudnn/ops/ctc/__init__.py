@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pycudnn.ops.arrays import Array, Data, MaybeNone, Outs, Side, Writable
+from pycudnn.ops.arrays import Array, Data, MaybeNone, Outs, Side, Slot
 from pycudnn.ops.base import Operations, kernel_first, several
 from pycudnn.ops.ctc import classic, kernel, problem, reference
 from pycudnn.ops.host_integers import host_integers, on_device
@@ -90,7 +90,7 @@ class CtcOperations(Operations):
         *,
         blank: int = 0,
         gradient: bool = True,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+        out: tuple[Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs | MaybeNone]:
         """Minus the log probability of each label, given x (steps, batch, classes).
 

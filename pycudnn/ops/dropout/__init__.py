@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pycudnn.ops.arrays import Array, Buffer, Data, Out, Outs, Side, Writable
+from pycudnn.ops.arrays import Array, Buffer, Data, Out, Outs, Side, Slot, Writable
 from pycudnn.ops.base import Operations, several
 from pycudnn.ops.copy import TO_DEVICE
 from pycudnn.ops.dropout import kernel, problem, reference
@@ -97,7 +97,7 @@ class DropoutOperations(Operations):
         rate: float,
         state: Writable[Any],
         *,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+        out: tuple[Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs]:
         """Drops each element with probability `rate`, and divides the rest by `1 - rate`.
 
@@ -141,7 +141,7 @@ class DropoutOperations(Operations):
         block: Ints,
         state: Writable[Any],
         *,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+        out: tuple[Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs]:
         """Drops blocks of x, and divides the rest by the share of x that was kept.
 

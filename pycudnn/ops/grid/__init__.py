@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Writable
+from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Slot
 from pycudnn.ops.base import Operations, kernel_first, several
 from pycudnn.ops.grid import classic, kernel, reference
 from pycudnn.ops.grid.problem import (
@@ -112,7 +112,7 @@ class GridOperations(Operations):
         mode: SampleMode = "linear",
         padding: SamplePadding = "zeros",
         align_corners: bool = False,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+        out: tuple[Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs]:
         """dx and dgrid, shaped like x and grid, from dy (N, C, *size).
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pycudnn.engines import Settings
-from pycudnn.ops.arrays import Array, Data, MaybeNone, Out, Outs, Side, Writable
+from pycudnn.ops.arrays import Array, Data, MaybeNone, Out, Outs, Side, Slot, Writable
 from pycudnn.ops.base import Operations, several
 from pycudnn.ops.norm import classic, graph, kernel, problem, reference
 from pycudnn.ops.norm.problem import Norm, NormKind
@@ -144,7 +144,7 @@ class NormOperations(Operations):
         *,
         momentum: float = 0.1,
         eps: float = 1e-5,
-        out: tuple[Writable[Outs] | None, Saved | None] | None = None,
+        out: tuple[Slot[Outs], Saved | None] | None = None,
     ) -> tuple[Outs, Saved]:
         """Normalises each channel of x (N, C, *spatial) by the batch's own mean and variance.
 
@@ -174,8 +174,7 @@ class NormOperations(Operations):
         scale: Array | None,
         saved: Saved,
         *,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
-        | None = None,
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
         """The gradients of `batch_norm_training`: dx, dscale and dbias.
 
@@ -193,7 +192,7 @@ class NormOperations(Operations):
         bias: Array | None = None,
         *,
         eps: float = 1e-5,
-        out: tuple[Writable[Outs] | None, Saved | None] | None = None,
+        out: tuple[Slot[Outs], Saved | None] | None = None,
     ) -> tuple[Outs, Saved]:
         """Normalises each channel of each sample of x (N, C, *spatial). scale and bias are (C,).
 
@@ -215,8 +214,7 @@ class NormOperations(Operations):
         scale: Array | None,
         saved: Saved,
         *,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
-        | None = None,
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
         """dx, dscale and dbias. With a scale of None, the last two are None.
 
@@ -235,7 +233,7 @@ class NormOperations(Operations):
         bias: Array | None = None,
         *,
         eps: float = 1e-5,
-        out: tuple[Writable[Outs] | None, Saved | None] | None = None,
+        out: tuple[Slot[Outs], Saved | None] | None = None,
     ) -> tuple[Outs, Saved]:
         """Normalises each group of channels of each sample of x (N, C, *spatial).
 
@@ -262,8 +260,7 @@ class NormOperations(Operations):
         scale: Array | None,
         saved: Saved,
         *,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
-        | None = None,
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
         """dx, dscale and dbias. With a scale of None, the last two are None.
 
@@ -282,7 +279,7 @@ class NormOperations(Operations):
         *,
         axis: Ints = -1,
         eps: float = 1e-5,
-        out: tuple[Writable[Outs] | None, Saved | None] | None = None,
+        out: tuple[Slot[Outs], Saved | None] | None = None,
     ) -> tuple[Outs, Saved]:
         """Normalises x over an axis, or a tuple of them. scale and bias have those axes' shape.
 
@@ -305,8 +302,7 @@ class NormOperations(Operations):
         saved: Saved,
         *,
         axis: Ints = -1,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
-        | None = None,
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
         """dx, dscale and dbias. With a scale of None, the last two are None.
 
@@ -324,7 +320,7 @@ class NormOperations(Operations):
         *,
         axis: Ints = -1,
         eps: float = 1e-5,
-        out: tuple[Writable[Outs] | None, Saved | None] | None = None,
+        out: tuple[Slot[Outs], Saved | None] | None = None,
     ) -> tuple[Outs, Saved]:
         """Gives `x / sqrt(mean(x**2) + eps) * scale`, with the mean taken over `axis`.
 
@@ -347,7 +343,7 @@ class NormOperations(Operations):
         saved: Saved,
         *,
         axis: Ints = -1,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+        out: tuple[Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs | MaybeNone]:
         """dx and dscale. With a scale of None, dscale is None.
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pycudnn.ops.arrays import Array, MaybeNone, Out, Outs, Peer, Side, Writable
+from pycudnn.ops.arrays import Array, MaybeNone, Out, Outs, Peer, Side, Slot
 from pycudnn.ops.base import Operations, kernel_first, several
 from pycudnn.ops.pointwise import classic, kernel, problem, reference
 from pycudnn.ops.pointwise.problem import MAX_OPERANDS, NAMES, PointwiseOp, split_numbers
@@ -86,7 +86,7 @@ class PointwiseOperations(Operations):
         dy: Array,
         *,
         accumulate: bool = False,
-        out: Sequence[Writable[Outs] | None] | None = None,
+        out: Sequence[Slot[Outs]] | None = None,
     ) -> tuple[Outs | MaybeNone, ...]:
         """A gradient for each operand, of its shape. It is None for a number or a non-float array.
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, Literal, overload
 
-from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Writable
+from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Slot
 from pycudnn.ops.base import Operations, kernel_first, several
 from pycudnn.ops.pooling import classic, kernel, problem, reference
 from pycudnn.ops.pooling.problem import PoolMode, Window
@@ -57,7 +57,7 @@ class PoolingOperations(Operations):
         ceil_mode: bool = False,
         count_padding: bool = False,
         return_indices: Literal[True],
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+        out: tuple[Slot[Outs], Slot[Outs]] | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
     ) -> tuple[Outs, Outs]: ...

@@ -1,7 +1,7 @@
 """Conversion to and from the 8-bit types."""
 
 from pycudnn.engines.kernel.copy import formula
-from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Writable
+from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Slot
 from pycudnn.ops.base import Operations, several
 from pycudnn.ops.quantization import kernel, problem, reference
 from pycudnn.ops.quantization.scales import FLOAT32_MIN, in_float32, split_scale
@@ -43,7 +43,7 @@ class QuantizationOperations(Operations):
         dtype: DTypeLike,
         *,
         scale: Array | None = None,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+        out: tuple[Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs]:
         """Gives `q = saturate(round(x / scale))`, with ties to even, and the scale as an array.
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
-from pycudnn.ops.arrays import Array, Buffer, Data, MaybeNone, Outs, Side, Writable
+from pycudnn.ops.arrays import Array, Buffer, Data, MaybeNone, Outs, Side, Slot, Writable
 from pycudnn.ops.base import Operations, several
 from pycudnn.ops.copy import COPY_FROM, TO_DEVICE, ZEROS
 from pycudnn.ops.host_integers import host_integers
@@ -124,8 +124,7 @@ class RnnOperations(Operations):
         c0: Array | None = None,
         *,
         lengths: Array | None = None,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
-        | None = None,
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs, Outs | MaybeNone]:
         """Runs recurrent layers over x (steps, batch, input_size), keeping nothing for gradients.
 
@@ -162,8 +161,7 @@ class RnnOperations(Operations):
         lengths: Array | None = None,
         dropout: float = 0.0,
         state: Writable[Any] | None = None,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None, Writable[Outs] | None]
-        | None = None,
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs, Outs | MaybeNone, RnnSaved]:
         """`rnn`, which also returns what `rnn_backward` needs.
 
@@ -196,10 +194,10 @@ class RnnOperations(Operations):
         *,
         weights: bool = True,
         out: tuple[
-            Writable[Outs] | None,
-            Writable[Outs] | None,
-            Writable[Outs] | None,
-            Writable[Outs] | None,
+            Slot[Outs],
+            Slot[Outs],
+            Slot[Outs],
+            Slot[Outs],
         ]
         | None = None,
     ) -> tuple[Outs, Outs | MaybeNone, Outs, Outs | MaybeNone]:

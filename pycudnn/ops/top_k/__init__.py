@@ -1,6 +1,6 @@
 """The largest elements along an axis."""
 
-from pycudnn.ops.arrays import Data, Outs, Side, Writable
+from pycudnn.ops.arrays import Data, Outs, Side, Slot
 from pycudnn.ops.base import Operations, several
 from pycudnn.ops.top_k import kernel, problem, reference
 from pycudnn.runner.operation import Operation
@@ -23,7 +23,7 @@ class TopKOperations(Operations):
         k: int,
         axis: int = -1,
         *,
-        out: tuple[Writable[Outs] | None, Writable[Outs] | None] | None = None,
+        out: tuple[Slot[Outs], Slot[Outs]] | None = None,
     ) -> tuple[Outs, Outs]:
         """The k largest elements along an axis, from the largest down, and their int64 indices.
 
