@@ -6,7 +6,7 @@ from pycudnn.buffer import DeviceBuffer
 from pycudnn.ops import convolution
 from pycudnn.ops.activation import ActivationOperations
 from pycudnn.ops.activation.problem import ActivationDescriptor
-from pycudnn.ops.base import Array
+from pycudnn.ops.arrays import Array, Data, Given, Side
 from pycudnn.ops.convolution.descriptor import ConvolutionDescriptor
 from pycudnn.ops.pooling import POOL, POOL_BACKWARD
 from pycudnn.ops.pooling.problem import PoolingDescriptor
@@ -89,7 +89,7 @@ class DescriptorForm(ActivationOperations):
     """
 
     @overload
-    def Forward(self, op: Layer, x: Array, /) -> Array: ...
+    def Forward(self, op: Layer, x: Data[Side], /) -> Side: ...
     @overload
     def Forward(
         self,
@@ -97,14 +97,14 @@ class DescriptorForm(ActivationOperations):
         x_desc: TensorDescriptor,
         x: Array,
         y_desc: TensorDescriptor,
-        y: Array,
+        y: Given,
         /,
         accumulate: bool = False,
-    ) -> Array: ...
+    ) -> Given: ...
     @overload
     def Forward(
-        self, x: Array, w: Array, /, conv: ConvolutionDescriptor | None = None
-    ) -> Array: ...
+        self, x: Data[Side], w: Array, /, conv: ConvolutionDescriptor | None = None
+    ) -> Side: ...
     @overload
     def Forward(
         self,
@@ -114,15 +114,17 @@ class DescriptorForm(ActivationOperations):
         w: Array,
         conv: ConvolutionDescriptor,
         y_desc: TensorDescriptor,
-        y: Array,
+        y: Given,
         /,
         accumulate: bool = False,
-    ) -> Array: ...
-    def Forward(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Array:
+    ) -> Given: ...
+    def Forward(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Any:
         """Convolves x with w, or applies `op` to x. A long form fills y, or adds to it.
 
         The short forms are `(x, w, conv)` and `(op, x)`. The long ones are
         `(x_desc, x, w_desc, w, conv, y_desc, y)` and `(op, x_desc, x, y_desc, y)`.
+        They return y, and add to it with `accumulate=True`. `op` is a pooling, activation or
+        softmax descriptor.
 
         >>> dnn.Forward(np.ones((8, 3, 32, 32)), np.ones((16, 3, 5, 5))).shape
         (8, 16, 28, 28)
@@ -145,11 +147,50 @@ class DescriptorForm(ActivationOperations):
         options = _convolution(conv)._forward_options
         return self._run(convolution.CONV, (x, w, None, None, y), options, 1.0, beta)
 
-    def Backward(self, op: Layer, *arguments: Any, accumulate: bool = False) -> Array:
+    @overload
+    def Backward(self, op: SoftmaxDescriptor, y: Array, dy: Data[Side], /) -> Side: ...
+    @overload
+    def Backward(
+        self, op: PoolingDescriptor | ActivationDescriptor, y: Array, dy: Array, x: Data[Side], /
+    ) -> Side: ...
+    @overload
+    def Backward(
+        self,
+        op: SoftmaxDescriptor,
+        y_desc: TensorDescriptor,
+        y: Array,
+        dy_desc: TensorDescriptor,
+        dy: Array,
+        dx_desc: TensorDescriptor,
+        dx: Given,
+        /,
+        accumulate: bool = False,
+    ) -> Given: ...
+    @overload
+    def Backward(
+        self,
+        op: PoolingDescriptor | ActivationDescriptor,
+        y_desc: TensorDescriptor,
+        y: Array,
+        dy_desc: TensorDescriptor,
+        dy: Array,
+        x_desc: TensorDescriptor,
+        x: Array,
+        dx_desc: TensorDescriptor,
+        dx: Given,
+        /,
+        accumulate: bool = False,
+    ) -> Given: ...
+    def Backward(self, op: Layer, *arguments: Any, accumulate: bool = False) -> Any:
         """The gradient for x of `Forward(op, ...)`.
 
         The short form is `(op, y, dy, x)`. The long one, which fills dx or adds to it, is
         `(op, y_desc, y, dy_desc, dy, x_desc, x, dx_desc, dx)`. Softmax leaves x out of both.
+
+        >>> from pycudnn import ActivationDescriptor
+        >>> relu, x = ActivationDescriptor("relu"), np.array([-2.0, 3.0])
+        >>> dnn.Backward(relu, dnn.Forward(relu, x), np.ones(2), x)
+        array([0., 1.])
         """
         if not isinstance(op, _LAYERS):
             raise TypeError(
@@ -167,8 +208,8 @@ class DescriptorForm(ActivationOperations):
 
     @overload
     def BackwardData(
-        self, w: Array, dy: Array, x_shape: Ints, /, conv: ConvolutionDescriptor | None = None
-    ) -> Array: ...
+        self, w: Array, dy: Data[Side], x_shape: Ints, /, conv: ConvolutionDescriptor | None = None
+    ) -> Side: ...
     @overload
     def BackwardData(
         self,
@@ -178,22 +219,25 @@ class DescriptorForm(ActivationOperations):
         dy: Array,
         conv: ConvolutionDescriptor,
         dx_desc: TensorDescriptor,
-        dx: Array,
+        dx: Given,
         /,
         accumulate: bool = False,
-    ) -> Array: ...
-    def BackwardData(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Array:
+    ) -> Given: ...
+    def BackwardData(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Any:
         """The gradient for x. The long form fills dx, or adds to it, and returns it.
 
         The short form is `(w, dy, x_shape, conv)`, and the long one is
         `(w_desc, w, dy_desc, dy, conv, dx_desc, dx)`.
+
+        >>> dnn.BackwardData(np.ones((16, 3, 5, 5)), np.ones((8, 16, 4, 4)), (8, 3, 8, 8)).shape
+        (8, 3, 8, 8)
         """
         return self._gradient("BackwardData", ("w", "x"), arguments, conv, accumulate)
 
     @overload
     def BackwardFilter(
-        self, x: Array, dy: Array, w_shape: Ints, /, conv: ConvolutionDescriptor | None = None
-    ) -> Array: ...
+        self, x: Data[Side], dy: Array, w_shape: Ints, /, conv: ConvolutionDescriptor | None = None
+    ) -> Side: ...
     @overload
     def BackwardFilter(
         self,
@@ -203,15 +247,18 @@ class DescriptorForm(ActivationOperations):
         dy: Array,
         conv: ConvolutionDescriptor,
         dw_desc: FilterDescriptor,
-        dw: Array,
+        dw: Given,
         /,
         accumulate: bool = False,
-    ) -> Array: ...
-    def BackwardFilter(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Array:
+    ) -> Given: ...
+    def BackwardFilter(self, *arguments: Any, conv: Any = None, accumulate: Any = False) -> Any:
         """The gradient for w. The long form fills dw, or adds to it, and returns it.
 
         The short form is `(x, dy, w_shape, conv)`, and the long one is
         `(x_desc, x, dy_desc, dy, conv, dw_desc, dw)`.
+
+        >>> dnn.BackwardFilter(np.ones((8, 3, 8, 8)), np.ones((8, 16, 4, 4)), (16, 3, 5, 5)).shape
+        (16, 3, 5, 5)
         """
         return self._gradient("BackwardFilter", ("x", "w"), arguments, conv, accumulate)
 
@@ -222,7 +269,7 @@ class DescriptorForm(ActivationOperations):
         arguments: tuple[Any, ...],
         conv: object,
         accumulate: object,
-    ) -> Array:
+    ) -> Any:
         known, sought = names
         op = convolution.BACKWARD_DATA if sought == "x" else convolution.BACKWARD_FILTER
         if _short(arguments, 3, conv, accumulate):
@@ -237,19 +284,23 @@ class DescriptorForm(ActivationOperations):
         return self._run(op, (array, dy, out), options, 1.0, beta)
 
     @overload
-    def BackwardBias(self, dy: Array, /) -> Array: ...
+    def BackwardBias(self, dy: Data[Side], /) -> Side: ...
     @overload
     def BackwardBias(
         self,
         dy_desc: TensorDescriptor,
         dy: Array,
         db_desc: TensorDescriptor,
-        db: Array,
+        db: Given,
         /,
         accumulate: bool = False,
-    ) -> Array: ...
-    def BackwardBias(self, *arguments: Any, accumulate: Any = False) -> Array:
-        """The gradient for the bias, (K,). In the long form db_desc may also be (1, K, 1, ...)."""
+    ) -> Given: ...
+    def BackwardBias(self, *arguments: Any, accumulate: Any = False) -> Any:
+        """The gradient for the bias, (K,). In the long form db_desc may also be (1, K, 1, ...).
+
+        >>> dnn.BackwardBias(np.ones((2, 3, 4, 4)))
+        array([32., 32., 32.])
+        """
         if len(arguments) == 1 and _short(arguments, 1, None, accumulate):
             return self._run(convolution.BACKWARD_BIAS, (arguments[0], None), (None,))
         arguments, beta = _spelled_out("BackwardBias", arguments, 4, accumulate, "dy")

@@ -11,17 +11,16 @@ from typing import Any
 import numpy as np
 
 from pycudnn.handle import Cudnn
-from pycudnn.ops.base import Array
 from pycudnn.ops.rnn.problem import RnnDescriptor
 
 
 class Inputs:
     """Makes arrays on the device, with the same values in every dtype."""
 
-    def __init__(self, dnn: Cudnn, dtype: str) -> None:
+    def __init__(self, dnn: Cudnn, dtype: Any) -> None:
         self._dnn, self._random, self.dtype = dnn, np.random.default_rng(0), dtype
 
-    def __call__(self, *shape: int, most: float = 2, channels_last: bool = False) -> Array:
+    def __call__(self, *shape: int, most: float = 2, channels_last: bool = False) -> Any:
         """`most` is a power of two. The values have seven bits, so that bfloat16 holds them."""
         values = (self._random.integers(-127, 128, shape) * (most / 128)).astype(np.float32)
         x = self._dnn.to_device(values, layout="channels_last" if channels_last else None)
@@ -179,7 +178,7 @@ def quantization(dnn: Cudnn, new: Inputs) -> Results:
 @family
 def fusion(dnn: Cudnn, new: Inputs) -> Results:
     @dnn.fuse
-    def block(x: Array, w: Array, gain: Array, rate: float) -> tuple[Array, Array]:
+    def block(x: Any, w: Any, gain: Any, rate: float) -> tuple[Any, Any]:
         y = dnn.activation(dnn.conv(x, w, padding=1) * gain + x, "swish")
         return y, x * rate - x**2
 

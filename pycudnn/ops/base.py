@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from pycudnn.engines import Engine
-from pycudnn.ops.arrays import Array as Array
 from pycudnn.ops.arrays import Results
 
 

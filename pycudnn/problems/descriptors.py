@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import new_tensor
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import DTYPES, dtype_name, public_dtype
 from pycudnn.problems.messages import naming
 from pycudnn.problems.options import Ints, shape_option
@@ -76,12 +77,17 @@ class TensorDescriptor(ArrayDescriptor):
 
     `layout="channels_last"` is NHWC memory under the same shape. `element_strides` gives any
     other arrangement.
+    Like every descriptor it is immutable, hashable and picklable, and is checked when it is made.
+
+    >>> from pycudnn import TensorDescriptor
+    >>> TensorDescriptor((1, 3, 4, 4), "float32", layout="channels_last").element_strides
+    (48, 1, 12, 3)
     """
 
     def __init__(
         self,
         shape: Ints,
-        dtype: Any,
+        dtype: DTypeLike,
         *,
         layout: Layout = "channels_first",
         element_strides: Ints | None = None,
@@ -98,16 +104,26 @@ class TensorDescriptor(ArrayDescriptor):
 
     @classmethod
     def like(cls, array: object) -> Self:
-        """Describes an array. An axis that runs backwards is described as running forwards."""
+        """Describes an array. An axis that runs backwards is described as running forwards.
+
+        >>> from pycudnn import TensorDescriptor
+        >>> TensorDescriptor.like(np.ones((2, 6))[:, ::2]).element_strides
+        (6, 2)
+        """
         with naming("like"):
             tensor = _tensor_like(array)
-            return cls(tensor.shape, tensor.dtype, element_strides=tuple(map(abs, tensor.strides)))
+            return cls(tensor.shape, tensor.dtype, element_strides=tuple(map(abs, tensor.strides)))  # type: ignore[arg-type]
 
 
 class FilterDescriptor(ArrayDescriptor):
-    """The shape (K, C/groups, *spatial), dtype and memory layout of a filter."""
+    """The shape (K, C/groups, *spatial), dtype and memory layout of a filter.
 
-    def __init__(self, shape: Ints, dtype: Any, *, layout: Layout = "channels_first") -> None:
+    >>> from pycudnn import FilterDescriptor
+    >>> FilterDescriptor((16, 3, 5, 5), "float32").nbytes
+    4800
+    """
+
+    def __init__(self, shape: Ints, dtype: DTypeLike, *, layout: Layout = "channels_first") -> None:
         tensor = within_limits(new_tensor(shape, dtype, layout), "a descriptor of that shape")
         if not 1 <= tensor.rank <= 5:
             raise ValueError(f"shape is {tensor.shape}, but a filter has one to five axes")
@@ -115,10 +131,15 @@ class FilterDescriptor(ArrayDescriptor):
 
     @classmethod
     def like(cls, array: object) -> Self:
-        """Describes an array, in the layout nearest to its own."""
+        """Describes an array, in the layout nearest to its own.
+
+        >>> from pycudnn import FilterDescriptor
+        >>> FilterDescriptor.like(np.ones((16, 3, 5, 5)))
+        FilterDescriptor((16, 3, 5, 5), 'float64', layout='channels_first')
+        """
         with naming("like"):
             tensor = _tensor_like(array)
-            return cls(tensor.shape, tensor.dtype, layout=tensor.layout or "channels_first")
+            return cls(tensor.shape, tensor.dtype, layout=tensor.layout or "channels_first")  # type: ignore[arg-type]
 
 
 def expect_descriptor(name: str, descriptor: object) -> Tensor:

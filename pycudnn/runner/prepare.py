@@ -35,6 +35,10 @@ class PlanInfo(Pickled):
         fused: one kernel computed the product, its addends and its activation.
         chosen_by: "heuristic", "tuning", "disk cache" or "pin".
         steps: for a fused function, how each of its launches was run. Otherwise it is empty.
+
+    >>> y = dnn.softmax([1.0, 2.0])
+    >>> dnn.last_plan.operation, dnn.last_plan.engine
+    ('softmax', 'reference')
     """
 
     operation: str

@@ -48,7 +48,12 @@ _DEFAULT_SCALARS = {mode: (_DEFAULT_COEF.get(mode, 0.0),) for mode in MODES}
 
 @dataclass(frozen=True, init=False)
 class ActivationDescriptor(Pickled):
-    """An activation function and its coefficient, as `Cudnn.activation` takes them."""
+    """An activation function and its coefficient, as `Cudnn.activation` takes them.
+
+    >>> from pycudnn import ActivationDescriptor
+    >>> dnn.Forward(ActivationDescriptor("clipped_relu", coef=2), [-1.0, 1.0, 3.0])
+    array([0., 1., 2.])
+    """
 
     mode: ActivationMode
     coef: float | None

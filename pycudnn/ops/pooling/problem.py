@@ -61,7 +61,12 @@ class Pooling:
 
 @dataclass(frozen=True, init=False)
 class PoolingDescriptor(Pickled):
-    """The window and options of pooling, as `Cudnn.pool` takes them."""
+    """The window and options of pooling, as `Cudnn.pool` takes them.
+
+    >>> from pycudnn import PoolingDescriptor
+    >>> dnn.Forward(PoolingDescriptor((2,), mode="avg"), [1.0, 3.0, 8.0, 2.0])
+    array([2., 5.])
+    """
 
     window: int | Shape | Literal["global"]
     mode: PoolMode
@@ -102,10 +107,15 @@ class PoolingDescriptor(Pickled):
         return tuple(getattr(self, each.name) for each in fields(PoolingDescriptor))
 
     def output(self, x_desc: TensorDescriptor) -> TensorDescriptor:
-        """Describes the result of `Forward`, which follows the layout of x."""
+        """Describes the result of `Forward`, which follows the layout of x.
+
+        >>> from pycudnn import PoolingDescriptor, TensorDescriptor
+        >>> PoolingDescriptor(2).output(TensorDescriptor((8, 3, 32, 32), "float32")).shape
+        (8, 3, 16, 16)
+        """
         with naming("output"):
             y = check_forward(expect_descriptor("x_desc", x_desc), *self._options).output
-            return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)
+            return TensorDescriptor(y.shape, y.dtype, element_strides=y.strides)  # type: ignore[arg-type]
 
 
 def _pooled_rank(x: Tensor, window: object) -> int:

@@ -1,10 +1,10 @@
 """Scales as callers give them. A number is passed at launch, and an array is an operand."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
-from pycudnn.ops.base import Array
 from pycudnn.problems.deferred import Deferred
 from pycudnn.problems.messages import brief
 from pycudnn.problems.options import scalar
@@ -17,14 +17,14 @@ _NOT_ARRAYS = (float, int, np.generic, Deferred, type(None))
 
 def split_scale(
     method: str, name: str, scale: object, least: float = -FLOAT32_MAX
-) -> tuple[Array, float]:
+) -> tuple[Any, float]:
     """The array or None, and the number or 1."""
     if isinstance(scale, _NOT_ARRAYS):
         return None, scalar(method, name, scale, least, FLOAT32_MAX)
     return scale, 1.0
 
 
-def split_scales(method: str, names: tuple[str, ...], scales: object) -> tuple[Array, Array, float]:
+def split_scales(method: str, names: tuple[str, ...], scales: object) -> tuple[Any, Any, float]:
     """For the two factors of a product: their arrays, and the product of their numbers."""
     if not isinstance(scales, tuple | list) or len(scales) != 2:
         raise TypeError(

@@ -36,7 +36,13 @@ _BACKWARD_INPUTS = ("dy", "dh", "dc", "x", "w", "h0", "c0", "y", "reserve", "sta
 
 
 class RnnWeights(NamedTuple):
-    """Views of the weights of one gate. The biases are None in a network that has none."""
+    """Views of the weights of one gate. The biases are None in a network that has none.
+
+    >>> from pycudnn import RnnDescriptor
+    >>> gru = RnnDescriptor("gru", 3, 8)
+    >>> [each.shape for each in gru.gate(np.zeros(gru.weight_size), "update")]
+    [(8, 3), (8, 8), (8,), (8,)]
+    """
 
     input: Any
     recurrent: Any
@@ -50,6 +56,11 @@ class RnnDescriptor(Pickled):
 
     Args:
         cell: "lstm", "gru", or "tanh" or "relu" for a plain RNN.
+
+    >>> from pycudnn import RnnDescriptor
+    >>> lstm = RnnDescriptor("lstm", 3, 8)
+    >>> lstm.gates, lstm.weight_size
+    (('input', 'forget', 'cell', 'output'), 416)
     """
 
     cell: Cell
@@ -88,7 +99,16 @@ class RnnDescriptor(Pickled):
         return self.directions * len(self.gates) * hidden * columns
 
     def views(self, w: Any) -> dict[str, Any]:
-        """Views of the weights, or of their gradient, with PyTorch's names and shapes."""
+        """Views of the weights, or of their gradient, with PyTorch's names and shapes.
+
+        Raises:
+            ValueError: w is not (weight_size,).
+
+        >>> from pycudnn import RnnDescriptor
+        >>> lstm = RnnDescriptor("lstm", 3, 8)
+        >>> lstm.views(np.zeros(lstm.weight_size))["weight_ih_l0"].shape
+        (32, 3)
+        """
         shape = tuple(w.shape) if hasattr(w, "reshape") and not isinstance(w, type) else ()
         if shape != (self.weight_size,):
             given = shape or f"of type {type(w).__name__}"
@@ -101,7 +121,18 @@ class RnnDescriptor(Pickled):
             }
 
     def gate(self, w: Any, gate: str, *, layer: int = 0, reverse: bool = False) -> RnnWeights:
-        """Views of one gate's part of the weights, or of their gradient."""
+        """Views of one gate's part of the weights, or of their gradient.
+
+        Raises:
+            ValueError: the network has no such gate, layer or direction.
+
+        >>> from pycudnn import RnnDescriptor
+        >>> lstm = RnnDescriptor("lstm", 3, 8)
+        >>> w = np.zeros(lstm.weight_size)
+        >>> lstm.gate(w, "forget").input_bias[:] = 1
+        >>> float(w.sum())
+        8.0
+        """
         first = self.gates.index(choice("gate", gate, self.gates)) * self.hidden_size
         row = integer("layer", layer, 0, self.layers) * self.directions + flag("reverse", reverse)
         if reverse and not self.bidirectional:

@@ -14,6 +14,10 @@ class SoftmaxDescriptor(Pickled):
     """Softmax over axis 1 ("channel"), or over all axes but the first ("instance").
 
     The "fast" algorithm is the "accurate" one here: that costs no more, and cannot overflow.
+
+    >>> from pycudnn import SoftmaxDescriptor
+    >>> dnn.Forward(SoftmaxDescriptor(), [[3.0, 3.0]])
+    array([[0.5, 0.5]])
     """
 
     mode: Literal["channel", "instance"] = "channel"
