@@ -3,9 +3,8 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NoReturn, Self, cast
-
-from numpy.typing import NDArray
+from types import EllipsisType
+from typing import Any, NoReturn, Self, SupportsIndex, cast
 
 from pycudnn._ffi import lib, native
 from pycudnn.device import DeviceName, device_count, open_device
@@ -15,9 +14,10 @@ from pycudnn.device.pool import Block, Memory
 from pycudnn.device.protocols import CUDA, export_capsule, strided
 from pycudnn.device.view import View
 from pycudnn.engines import Settings
-from pycudnn.ops.base import Array
+from pycudnn.ops.arrays import Array, OnHost
 from pycudnn.ops.copy import COPY_FROM, TO_DEVICE, TO_HOST
 from pycudnn.problems import views
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import (
     COMPLEX,
     ML_DTYPES,
@@ -33,13 +33,16 @@ from pycudnn.problems.tensor import Layout, Shape, Tensor
 from pycudnn.runner.geometry import derived, new_form
 from pycudnn.runner.runner import Runner, tracing
 
+Index = SupportsIndex | slice | EllipsisType | None
+
 
 @without_operators
 class DeviceBuffer(View):
     """An array on a device. It has views, but no arithmetic, and it never copies silently.
 
     Make one with `Cudnn.to_device`, `empty` or `zeros`, or with `from_pointer`. Other libraries
-    take it with no copy through DLPack or `__cuda_array_interface__`.
+    take it with no copy through DLPack or `__cuda_array_interface__`. Indexing with integers,
+    slices, None and an ellipsis gives a view, as in NumPy.
 
     >>> x = dnn.to_device(np.arange(6).reshape(2, 3))
     >>> x.T[1:].to_host()
@@ -57,7 +60,7 @@ class DeviceBuffer(View):
         cls,
         ptr: int,
         shape: Ints,
-        dtype: Any,
+        dtype: DTypeLike,
         *,
         strides: Sequence[int] | None = None,
         owner: object = None,
@@ -67,6 +70,14 @@ class DeviceBuffer(View):
         `owner` is kept alive while the buffer, its views or our work on them are. The address
         tells the GPU; one in host memory gives a buffer for `Cudnn(device="cpu")`. Nothing is
         known of the stream that filled the memory, so order that with the handle's yourself.
+
+        Raises:
+            ValueError: the array is not within an allocation.
+
+        >>> from pycudnn import DeviceBuffer
+        >>> x = dnn.to_device([1.0, 2.0, 3.0])
+        >>> DeviceBuffer.from_pointer(x.ptr, 2, x.dtype, strides=(16,), owner=x).to_host()
+        array([1., 3.])
         """
         address = integer("ptr", ptr, 0, 2**64)
         steps = None if strides is None else _integers("strides", strides)
@@ -138,24 +149,48 @@ class DeviceBuffer(View):
         last = tracing.get(threading.get_ident(), last) if tracing else last
         return last if last and (last.usable or last.forked) else _fallback_runner(self._device)
 
-    def to_host(self, out: Array = None) -> NDArray[Any]:
-        """A NumPy copy, with the same order of axes in memory. It waits for earlier work."""
-        result: NDArray[Any] = self._runner().run(TO_HOST, (self, out), (None, None))
+    def to_host(self, out: OnHost | None = None) -> OnHost:
+        """A NumPy copy, with the same order of axes in memory. It waits for earlier work.
+
+        `out` is a host array of the same shape and dtype, to fill and return instead.
+
+        >>> dnn.to_device([1.0, 2.0]).to_host()
+        array([1., 2.])
+        """
+        result: OnHost = self._runner().run(TO_HOST, (self, out), (None, None))
         return result
 
     def item(self) -> Any:
-        """The only element, as a Python number."""
+        """The only element, as a Python number.
+
+        Raises:
+            ValueError: the buffer has another number of elements.
+
+        >>> dnn.reduce(dnn.to_device([1.0, 2.0]), "sum").item()
+        3.0
+        """
         if self.size != 1:
             raise ValueError(f"item needs a buffer of one element, and this is {self.shape}")
         return self.to_host().item()
 
     def copy_from(self, array: Array) -> Self:
-        """Overwrites the buffer with any array of its shape and dtype."""
+        """Overwrites the buffer with any array of its shape and dtype.
+
+        >>> dnn.empty(2, "float32").copy_from([1, 2]).to_host()
+        array([1., 2.], dtype=float32)
+        """
         self._runner().run(COPY_FROM, (array, self), (None, None))
         return self
 
     def close(self) -> None:
-        """Lets go of the memory, which is freed once no view, export or graph holds it."""
+        """Lets go of the memory, which is freed once no view, export or graph holds it.
+
+        >>> x = dnn.to_device([1.0, 2.0])
+        >>> tail = x[1:]
+        >>> x.close()
+        >>> tail.to_host()
+        array([2.])
+        """
         self._session = self._memory = None
 
     def __enter__(self) -> Self:
@@ -165,12 +200,23 @@ class DeviceBuffer(View):
         self.close()
 
     def reshape(self, *shape: Ints) -> Self:
-        """A view under another shape, in which one size may be -1."""
+        """A view under another shape, in which one size may be -1.
+
+        Raises:
+            ValueError: the sizes do not fit, or the strides would need a copy.
+
+        >>> dnn.zeros((2, 6), "float32").reshape(3, -1).shape
+        (3, 4)
+        """
         sizes = shape[0] if len(shape) == 1 else shape
         return self._view(derived(views.reshape, self._tensor, sizes))
 
     def transpose(self, *axes: Ints | None) -> Self:
-        """A view with its axes permuted, or by default reversed."""
+        """A view with its axes permuted, or by default reversed.
+
+        >>> dnn.zeros((8, 32, 32, 3), "float32").transpose(0, 3, 1, 2).shape
+        (8, 3, 32, 32)
+        """
         order = axes[0] if len(axes) == 1 else axes or None
         return self._view(derived(views.transpose, self._tensor, order))
 
@@ -180,7 +226,11 @@ class DeviceBuffer(View):
         return self.transpose()
 
     def broadcast_to(self, shape: Ints) -> Self:
-        """A view that repeats the buffer, as in NumPy. If it does repeat, it cannot be an `out`."""
+        """A view that repeats the buffer, as in NumPy. If it does repeat, it cannot be an `out`.
+
+        >>> dnn.zeros(3, "float32").broadcast_to((2, 3)).strides
+        (0, 4)
+        """
         return self._view(derived(views.broadcast, self._tensor, shape))
 
     @property
@@ -202,7 +252,7 @@ class DeviceBuffer(View):
             raise AttributeError(f"a buffer of {self._tensor.dtype} has no imaginary parts to view")
         return self._view(*self._tensor.part(imaginary=True))
 
-    def view(self, dtype: Any) -> Self:
+    def view(self, dtype: DTypeLike) -> Self:
         """A view of the same bytes as another dtype. As in NumPy, another item size changes the
         length of the last axis, which must be contiguous.
 
@@ -217,7 +267,7 @@ class DeviceBuffer(View):
             )
         return self._view(derived(views.reinterpret, self._tensor, name))
 
-    def __getitem__(self, index: Any) -> Self:
+    def __getitem__(self, index: Index | tuple[Index, ...]) -> Self:
         """A view by integers, slices, None and an ellipsis, as in NumPy."""
         tensor, offset = views.index(self._tensor, index)
         return self._view(tensor, offset)
@@ -286,7 +336,7 @@ class DeviceBuffer(View):
 
     def _export_to_host(self, versioned: bool) -> object:
         dtype, bits = self._tensor.dtype, 8 * self._tensor.itemsize
-        array = (self.view(f"uint{bits}") if dtype in ML_DTYPES else self).to_host()
+        array = (self.view(f"uint{bits}") if dtype in ML_DTYPES else self).to_host()  # type: ignore[arg-type]
         tensor = Tensor(self.shape, tuple(step // array.itemsize for step in array.strides), dtype)
         return export_capsule(native.address_of(array), tensor, CPU.dlpack, array, versioned, True)
 
@@ -322,7 +372,7 @@ class DeviceBuffer(View):
         }
 
 
-def empty(runner: Runner, shape: Ints, dtype: Any, layout: Layout | None) -> DeviceBuffer:
+def empty(runner: Runner, shape: Ints, dtype: DTypeLike, layout: Layout | None) -> DeviceBuffer:
     """`Cudnn.empty`."""
     pool, device = runner.pool, runner.queue.device
     tensor, size = new_form(shape, dtype, layout, device.total_memory)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NoReturn, Self, get_args
+from typing import Any, Literal, NoReturn, ParamSpec, Self, get_args
 
 from numpy.typing import NDArray
 
@@ -17,8 +17,8 @@ from pycudnn.device.host import array_at
 from pycudnn.device.streams import StreamLike
 from pycudnn.engines import Settings
 from pycudnn.fusion import FusedFunction
+from pycudnn.ops.arrays import Array
 from pycudnn.ops.attention import AttentionOperations
-from pycudnn.ops.base import Array
 from pycudnn.ops.convolution import ConvolutionOperations
 from pycudnn.ops.copy import TO_DEVICE, ZEROS, CopyOperations
 from pycudnn.ops.ctc import CtcOperations
@@ -40,6 +40,7 @@ from pycudnn.ops.softmax import SoftmaxOperations
 from pycudnn.ops.top_k import TopKOperations
 from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import new_tensor
+from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
 from pycudnn.problems.options import Ints, choice, flag, integer, tf32_option
 from pycudnn.problems.tensor import Layout, within_limits, within_memory
@@ -54,6 +55,7 @@ from pycudnn.runner.raw_call import NO_HANDLE, RawCall
 from pycudnn.runner.runner import Runner
 
 EngineName = Literal["auto", "graph", "classic", "kernel"]
+Parameters = ParamSpec("Parameters")
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,10 @@ class Usage(Pickled):
         pinned_bytes: host memory through which transfers go.
         recycled_bytes: host memory of dropped results.
         loans: calls whose borrowed arrays are still held.
+
+    >>> dnn.clear()
+    >>> dnn.usage().pooled_bytes
+    0
     """
 
     plans: int
@@ -103,6 +109,19 @@ class Cudnn(
 
     Threads may share it. Use it in a `with` statement, or call `close`.
 
+    Unless an operation says otherwise, these hold for it:
+
+    - Its arrays share one of float16, bfloat16, float32 and float64. Lists and the result take
+      that dtype. The result has the shape of x, and a gradient that of its array.
+    - An operand is a NumPy array, a list, a `DeviceBuffer`, or any array with DLPack or the CUDA
+      array interface. A new result is a NumPy array or a `DeviceBuffer`, by where the data is.
+    - It fills and returns `out`. With several results that is a tuple, in which None allocates.
+      A single floating result is `alpha * result + beta * out`.
+    - Before anything runs, a wrong type or dtype raises `TypeError`. A wrong shape or value, an
+      `out` that overlaps an input, and a closed handle or buffer raise `ValueError`.
+    - It raises `NotSupportedError` if no engine runs the call, `OutOfMemoryError` if the device is
+      full, and `CudnnError` or `CudaError` if a library fails.
+
     Args:
         device: a GPU's number, or "cpu" for the NumPy reference.
         stream: a `Stream`, another library's stream or an integer. None is CUDA's default stream.
@@ -112,6 +131,16 @@ class Cudnn(
         autotune: times the plans of each new convolution or matmul, and keeps the result on disk.
         workspace_limit: the most bytes that an engine may use as workspace.
         engine: holds every operation to this engine. One that it cannot run is an error.
+
+    Raises:
+        NoDeviceError: there is no driver, or no GPU of that number.
+        LibraryError: cuDNN is missing, or does not suit the driver or the GPU.
+
+    >>> from pycudnn import Cudnn
+    >>> with Cudnn("cpu") as dnn:
+    ...     y = dnn.conv([1.0, 2.0, 4.0], [1.0, 1.0])
+    >>> y
+    array([3., 6.])
     """
 
     def __init__(
@@ -172,7 +201,7 @@ class Cudnn(
         return self._runner.last_plan
 
     def to_device(
-        self, array: Array, *, dtype: Any = None, layout: Layout | None = None
+        self, array: Array, *, dtype: DTypeLike | None = None, layout: Layout | None = None
     ) -> DeviceBuffer:
         """A dense copy of any array. By default it keeps the dtype, and the order of the axes.
 
@@ -182,21 +211,32 @@ class Cudnn(
         buffer: DeviceBuffer = self._run(TO_DEVICE, (array, None), (dtype_option(dtype), layout))
         return buffer
 
-    def empty(self, shape: Ints, dtype: Any, *, layout: Layout | None = None) -> DeviceBuffer:
-        """A buffer whose values are not set."""
+    def empty(self, shape: Ints, dtype: DTypeLike, *, layout: Layout | None = None) -> DeviceBuffer:
+        """A buffer whose values are not set.
+
+        >>> dnn.empty((2, 3), "float32")
+        DeviceBuffer(shape=(2, 3), dtype=float32, device='cpu')
+        """
         return empty(self._runner, shape, dtype, layout)
 
-    def zeros(self, shape: Ints, dtype: Any, *, layout: Layout | None = None) -> DeviceBuffer:
-        """A buffer of zeros."""
+    def zeros(self, shape: Ints, dtype: DTypeLike, *, layout: Layout | None = None) -> DeviceBuffer:
+        """A buffer of zeros.
+
+        >>> dnn.zeros(3, "int32").to_host()
+        array([0, 0, 0], dtype=int32)
+        """
         buffer: DeviceBuffer = self._run(ZEROS, (None, None), (shape, dtype_name(dtype), layout))
         return buffer
 
     def pinned_empty(
-        self, shape: Ints, dtype: Any, *, layout: Layout | None = None
+        self, shape: Ints, dtype: DTypeLike, *, layout: Layout | None = None
     ) -> NDArray[Any]:
         """A NumPy array in pinned memory, which the GPU reads and writes at the speed of the bus.
 
         Pinning is slow and takes memory from the system, so make a few and reuse them.
+
+        >>> dnn.zeros(2, "float32").to_host(dnn.pinned_empty(2, "float32"))
+        array([0., 0.], dtype=float32)
         """
         tensor = within_limits(new_tensor(shape, dtype, layout), "pinned_empty: the array")
         within_memory(tensor, "pinned_empty: the array", CPU.total_memory)
@@ -207,12 +247,25 @@ class Cudnn(
         return array_at(memory.value, tensor, memory)
 
     def set_stream(self, stream: StreamLike) -> None:
-        """Moves later work to another stream, where it waits for the work so far."""
+        """Moves later work to another stream, where it waits for the work so far.
+
+        Raises:
+            ValueError: it is another device's stream, or the per-thread default stream.
+
+        >>> from pycudnn import Stream
+        >>> dnn.set_stream(stream := Stream(dnn.device))
+        >>> dnn.stream == int(stream)
+        True
+        """
         with self._runner.lock:
             self._runner.set_stream(stream, recording=bool(self._runner.recording))
 
     def synchronize(self) -> None:
-        """Waits for the work on the handle's stream."""
+        """Waits for the work on the handle's stream.
+
+        >>> y = dnn.softmax(dnn.zeros(4, "float32"))
+        >>> dnn.synchronize()
+        """
         with self._runner.selected("synchronize"):
             self._runner.finish()
             release_queued()
@@ -231,13 +284,17 @@ class Cudnn(
         with self._runner.selected():
             return Graph(self._runner)
 
-    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def fuse(self, function: Callable[Parameters, object]) -> Callable[Parameters, Any]:
         """A decorator that runs a function of this handle's calls as one call, in few kernels.
 
         The function is traced once for each signature, on stand-ins for its arrays. These have a
         buffer's views, and arithmetic. Floats among the arguments are values at launch. Ints,
         strings and the like are part of the signature. Device arrays that it closes over are read
         at each call, and numbers that it closes over are fixed at tracing.
+
+        Raises:
+            TypeError: at tracing, the function asks for the value of an array or a float, or
+                closes over a NumPy operand.
 
         >>> @dnn.fuse
         ... def descend(w, dw, rate):
@@ -257,6 +314,12 @@ class Cudnn(
 
         Returns:
             Nothing for other operations, or on the cpu, since there is no choice.
+
+        Raises:
+            ValueError: the handle no longer holds that plan, or has made no call.
+
+        >>> y = dnn.conv(np.ones((1, 3, 8, 8)), np.ones((4, 3, 3, 3)))
+        >>> seconds = {each.algorithm: each.seconds for each in dnn.candidates()}
         """
         runner = self._runner
         with runner.selected("timing candidates"):
@@ -276,6 +339,10 @@ class Cudnn(
 
         A candidate pickles, and serves any handle with the same settings. Where its plan is no
         longer on offer, as with another cuDNN, `last_plan.chosen_by` is not "pin".
+
+        >>> y = dnn.conv(np.ones((1, 3, 8, 8)), np.ones((4, 3, 3, 3)))
+        >>> if ways := dnn.candidates():
+        ...     dnn.pin(ways[0])
         """
         if not isinstance(candidate, Candidate):
             raise TypeError(f"pin takes one of dnn.candidates(), not {type(candidate).__name__}")
@@ -288,7 +355,12 @@ class Cudnn(
                     del runner.plans[key]
 
     def usage(self) -> Usage:
-        """What the handle keeps for later."""
+        """What the handle keeps for later.
+
+        >>> y = dnn.softmax([1.0, 2.0])
+        >>> dnn.usage().plans > 0
+        True
+        """
         runner = self._runner
         with runner.selected():
             return Usage(
@@ -300,12 +372,23 @@ class Cudnn(
             )
 
     def clear(self) -> None:
-        """Waits for the handle's work, and drops all that it keeps for later."""
+        """Waits for the handle's work, and drops all that it keeps for later.
+
+        >>> dnn.clear()
+        >>> dnn.usage().plans
+        0
+        """
         with self._runner.selected("clear"):
             self._runner.clear()
 
     def close(self) -> None:
-        """Waits for the handle's work, and frees what it holds. Its buffers stay valid."""
+        """Waits for the handle's work, and frees what it holds. Its buffers stay valid.
+
+        >>> x = dnn.to_device([1.0, 2.0])
+        >>> dnn.close()
+        >>> x.to_host()
+        array([1., 2.])
+        """
         self._runner.close()
 
     def __enter__(self) -> Self:

@@ -57,7 +57,12 @@ _SLIPS = {
 
 @dataclass(frozen=True, init=False)
 class ActivationDescriptor(Pickled):
-    """An activation function and its coefficient, as `Cudnn.activation` takes them."""
+    """An activation function and its coefficient, as `Cudnn.activation` takes them.
+
+    >>> from pycudnn import ActivationDescriptor
+    >>> dnn.Forward(ActivationDescriptor("clipped_relu", coef=2), [-1.0, 1.0, 3.0])
+    array([0., 1., 2.])
+    """
 
     mode: ActivationMode
     coef: float | None

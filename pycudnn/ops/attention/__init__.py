@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycudnn.engines import Engine
+from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Slot, Writable
 from pycudnn.ops.attention import composition, decoding, graph, reference
 from pycudnn.ops.attention import problem as checks
 from pycudnn.ops.attention.problem import FORWARD_INPUTS, LENGTHS, OWN, Diagonal, Scale
-from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.base import Operations, several
 from pycudnn.ops.host_integers import host_integers
 from pycudnn.problems.messages import naming
 from pycudnn.problems.options import flag, scalar
@@ -29,18 +30,23 @@ class AttentionSaved(NamedTuple):
 
     Attributes:
         stats, key, generator: what the engine keeps of its softmax and its dropout mask.
+
+    >>> q = k = v = np.ones((1, 2, 3, 8))
+    >>> y, saved = dnn.attention_training(q, k, v)
+    >>> saved.q is q and saved.y is y
+    True
     """
 
-    q: Array
-    k: Array
-    v: Array
-    mask: Array
-    bias: Array
-    q_lengths: Array
-    kv_lengths: Array
-    y: Array
-    stats: Array
-    key: Array
+    q: Any
+    k: Any
+    v: Any
+    mask: Any
+    bias: Any
+    q_lengths: Any
+    kv_lengths: Any
+    y: Any
+    stats: Any
+    key: Any
     scale: float | None
     causal: bool | Diagonal
     window: Window | None
@@ -89,7 +95,7 @@ BACKWARD = Operation(
 )
 
 
-def _unlisted(method: str, mask: Array, *lengths: Array) -> list[Array]:
+def _unlisted(method: str, mask: Any, *lengths: Any) -> list[Any]:
     """The runner would read a list as floats."""
     if type(mask) in LITERALS:
         with naming(f"{method}: mask"):
@@ -118,21 +124,21 @@ class AttentionOperations(Operations):
 
     def attention(
         self,
-        q: Array,
+        q: Data[Side],
         k: Array,
         v: Array,
         *,
         scale: float | None = None,
         causal: bool | Diagonal = False,
         window: Window | None = None,
-        mask: Array = None,
-        bias: Array = None,
-        q_lengths: Array = None,
-        kv_lengths: Array = None,
-        out: Array = None,
+        mask: Array | None = None,
+        bias: Array | None = None,
+        q_lengths: Array | None = None,
+        kv_lengths: Array | None = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Gives `softmax(scale * q @ k.T + bias) @ v` for each head, over the keys that are seen.
 
         A query that sees no key gives zeros, and so does one past its length.
@@ -151,6 +157,10 @@ class AttentionOperations(Operations):
         Returns:
             y (B, Hq, Sq, Dv), whose axes lie in the order of q's.
 
+        Raises:
+            ValueError: `causal` is True, and Sq is not Sk.
+            TypeError: the mask is not bool, or the bias is.
+
         >>> q = k = np.zeros((1, 1, 3, 8))
         >>> dnn.attention(q, k, np.reshape([1.0, 3.0, 8.0], (1, 1, 3, 1)), causal=True).ravel()
         array([1., 2., 4.])
@@ -163,21 +173,21 @@ class AttentionOperations(Operations):
 
     def attention_training(
         self,
-        q: Array,
+        q: Data[Side],
         k: Array,
         v: Array,
         *,
         scale: float | None = None,
         causal: bool | Diagonal = False,
         window: Window | None = None,
-        mask: Array = None,
-        bias: Array = None,
-        q_lengths: Array = None,
-        kv_lengths: Array = None,
+        mask: Array | None = None,
+        bias: Array | None = None,
+        q_lengths: Array | None = None,
+        kv_lengths: Array | None = None,
         dropout: float = 0.0,
-        state: Array = None,
-        out: Array = None,
-    ) -> tuple[Array, AttentionSaved]:
+        state: Writable[Any] | None = None,
+        out: Out | None = None,
+    ) -> tuple[Outs, AttentionSaved]:
         """`attention`, which also returns what `attention_backward` needs.
 
         The operands and y must keep their values until the backward pass.
@@ -186,6 +196,14 @@ class AttentionOperations(Operations):
             dropout: the rate at which weights are dropped, after the softmax.
             state: from `dropout_state`, where there is dropout. It advances in place. cuDNN draws
                 masks of its own, so the mask depends on the plan too.
+
+        Raises:
+            TypeError: there is dropout, and no state.
+
+        >>> q = k = v = np.ones((1, 2, 3, 8))
+        >>> y, saved = dnn.attention_training(q, k, v, dropout=0.1, state=dnn.dropout_state(0))
+        >>> y.shape
+        (1, 2, 3, 8)
         """
         name, runner = TRAINING.name, self._runner
         mask, *lengths = _unlisted(name, mask, q_lengths, kv_lengths)
@@ -201,13 +219,22 @@ class AttentionOperations(Operations):
 
     def attention_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         saved: AttentionSaved,
         *,
         bias: bool = False,
-        out: tuple[Array, ...] | None = None,
-    ) -> tuple[Array, ...]:
-        """dq, dk and dv, and with `bias=True` also dbias. It leaves `saved` as it is."""
+        out: tuple[Slot[Outs], ...] | None = None,
+    ) -> tuple[Outs, ...]:
+        """dq, dk and dv, and with `bias=True` also dbias. It leaves `saved` as it is.
+
+        Raises:
+            ValueError: `bias` is True, but the forward call had none.
+
+        >>> q, kv = np.ones((1, 4, 3, 8)), np.ones((1, 2, 5, 8))
+        >>> y, saved = dnn.attention_training(q, kv, kv)
+        >>> [each.shape for each in dnn.attention_backward(np.ones_like(y), saved)]
+        [(1, 4, 3, 8), (1, 2, 5, 8), (1, 2, 5, 8)]
+        """
         name = BACKWARD.name
         if not isinstance(saved, AttentionSaved):
             given = type(saved).__name__

@@ -1,7 +1,8 @@
 """Local response normalisation, and its gradient."""
 
 from pycudnn.engines import Engine
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.arrays import Array, Data, Out, Side
+from pycudnn.ops.base import Operations
 from pycudnn.ops.lrn import classic, kernel, problem, reference
 from pycudnn.problems.options import scalar
 from pycudnn.runner.adapters import repairing
@@ -40,25 +41,31 @@ def _scalars(op: Operation, coef: float, power: float, offset: float) -> tuple[f
 class LrnOperations(Operations):
     def lrn(
         self,
-        x: Array,
+        x: Data[Side],
         size: int = 5,
         *,
         coef: float = 1e-4,
         power: float = 0.75,
         offset: float = 1.0,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Gives `x / (offset + coef / size * sum(x**2)) ** power`, for x (N, C, *spatial).
 
         The sum for channel c is over the channels from `c - (size - 1) // 2` to `c + size // 2`.
+
+        Raises:
+            ValueError: `coef` is below 0, `power` below 0.01, or `offset` below 1e-5.
+
+        >>> dnn.lrn([[1.0, 3.0]], 1, coef=1.0, power=1.0)
+        array([[0.5, 0.3]])
         """
         return self._run(LRN, (x, out), (size,), alpha, beta, _scalars(LRN, coef, power, offset))
 
     def lrn_backward(
         self,
-        x: Array,
+        x: Data[Side],
         y: Array,
         dy: Array,
         size: int = 5,
@@ -66,10 +73,15 @@ class LrnOperations(Operations):
         coef: float = 1e-4,
         power: float = 0.75,
         offset: float = 1.0,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
-        """The gradient for x. The options are those of the forward call, whose result is y."""
+    ) -> Out:
+        """The gradient for x. The options are those of the forward call, whose result is y.
+
+        >>> x = np.ones((2, 8, 4, 4))
+        >>> dnn.lrn_backward(x, dnn.lrn(x), np.ones_like(x)).shape
+        (2, 8, 4, 4)
+        """
         own = _scalars(LRN_BACKWARD, coef, power, offset)
         return self._run(LRN_BACKWARD, (x, y, dy, out), (size,), alpha, beta, own)

@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pycudnn.engines import Settings
-from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.arrays import Array, Data, MaybeNone, Out, Outs, Side, Slot, Writable
+from pycudnn.ops.base import Operations, several
 from pycudnn.ops.norm import classic, graph, kernel, problem, reference
 from pycudnn.ops.norm.problem import Norm, NormKind
 from pycudnn.problems.dtypes import HALVES
@@ -19,10 +20,14 @@ class Saved(NamedTuple):
     Attributes:
         mean: None for RMS norm.
         inverse_deviation: `1 / sqrt(variance + eps)`, with the biased variance.
+
+    >>> y, saved = dnn.layer_norm([[1.0, 5.0]], eps=0.0)
+    >>> saved.mean.ravel(), saved.inverse_deviation.ravel()
+    (array([3.]), array([0.5]))
     """
 
-    mean: Array
-    inverse_deviation: Array
+    mean: Any
+    inverse_deviation: Any
     eps: float
 
 
@@ -108,43 +113,55 @@ def _fields(method: str, name: str, saved: object) -> tuple[Any, ...]:
 class NormOperations(Operations):
     def batch_norm_inference(
         self,
-        x: Array,
-        scale: Array,
-        bias: Array,
+        x: Data[Side],
+        scale: Array | None,
+        bias: Array | None,
         mean: Array,
         var: Array,
         *,
         eps: float = 1e-5,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Gives `(x - mean) / sqrt(var + eps) * scale + bias`.
 
         x is (N, C, *spatial), of rank 2 to 5. The others are (C,), in float32 or the dtype of x.
+
+        >>> dnn.batch_norm_inference([[5.0]], [3.0], [1.0], [1.0], [4.0], eps=0.0)
+        array([[7.]])
         """
         own = (scalar(BATCH_INFERENCE.name, "eps", eps, 0.0),)
         return self._run(BATCH_INFERENCE, (x, scale, bias, mean, var, out), (), alpha, beta, own)
 
     def batch_norm_training(
         self,
-        x: Array,
-        scale: Array,
-        bias: Array,
-        running_mean: Array = None,
-        running_var: Array = None,
+        x: Data[Side],
+        scale: Array | None,
+        bias: Array | None,
+        running_mean: Writable[Any] | None = None,
+        running_var: Writable[Any] | None = None,
         *,
         momentum: float = 0.1,
         eps: float = 1e-5,
-        out: tuple[Array, Saved | None] | None = None,
-    ) -> tuple[Array, Saved]:
+        out: tuple[Slot[Outs], Saved | None] | None = None,
+    ) -> tuple[Outs, Saved]:
         """Normalises each channel of x (N, C, *spatial) by the batch's own mean and variance.
 
         The running statistics change in place, to `(1 - momentum) * running + momentum * batch`.
         The running variance takes the batch's unbiased variance.
+        scale, bias and the running statistics are (C,), in float32 or the dtype of x.
 
         Returns:
             y, and what `batch_norm_backward` needs.
+
+        Raises:
+            ValueError: a channel has only one value, or only one running statistic is given.
+
+        >>> mean, var = np.zeros(1), np.ones(1)
+        >>> y, saved = dnn.batch_norm_training([[1.0], [3.0]], [1.0], [0.0], mean, var, eps=0.0)
+        >>> y.ravel(), mean
+        (array([-1.,  1.]), array([0.2]))
         """
         momentum = scalar(BATCH.name, "momentum", momentum, 0.0, 1.0)
         running = running_mean, running_var
@@ -152,133 +169,192 @@ class NormOperations(Operations):
 
     def batch_norm_backward(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
-        scale: Array,
+        scale: Array | None,
         saved: Saved,
         *,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array]:
-        """The gradients of `batch_norm_training`: dx, dscale and dbias."""
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
+        """The gradients of `batch_norm_training`: dx, dscale and dbias.
+
+        >>> x, scale = np.ones((8, 3, 4, 4)), np.ones(3)
+        >>> y, saved = dnn.batch_norm_training(x, scale, np.zeros(3))
+        >>> [each.shape for each in dnn.batch_norm_backward(x, np.ones_like(y), scale, saved)]
+        [(8, 3, 4, 4), (3,), (3,)]
+        """
         return self._gradients(BATCH_BACKWARD, "batch", None, (x, dy, scale), saved, out)
 
     def instance_norm(
         self,
-        x: Array,
-        scale: Array = None,
-        bias: Array = None,
+        x: Data[Side],
+        scale: Array | None = None,
+        bias: Array | None = None,
         *,
         eps: float = 1e-5,
-        out: tuple[Array, Saved | None] | None = None,
-    ) -> tuple[Array, Saved]:
+        out: tuple[Slot[Outs], Saved | None] | None = None,
+    ) -> tuple[Outs, Saved]:
         """Normalises each channel of each sample of x (N, C, *spatial). scale and bias are (C,).
+
+        Both are in float32 or the dtype of x.
 
         Returns:
             y, and what `instance_norm_backward` needs.
+
+        >>> y, saved = dnn.instance_norm([[[1.0, 3.0]]], eps=0.0)
+        >>> y
+        array([[[-1.,  1.]]])
         """
         return self._normalise(INSTANCE, "instance", None, (x, scale, bias), eps, out)
 
     def instance_norm_backward(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
-        scale: Array,
+        scale: Array | None,
         saved: Saved,
         *,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array]:
-        """dx, dscale and dbias. With a scale of None, the last two are None."""
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
+        """dx, dscale and dbias. With a scale of None, the last two are None.
+
+        >>> x, scale = np.ones((8, 3, 4)), np.ones(3)
+        >>> y, saved = dnn.instance_norm(x, scale)
+        >>> [each.shape for each in dnn.instance_norm_backward(x, np.ones_like(y), scale, saved)]
+        [(8, 3, 4), (3,), (3,)]
+        """
         return self._gradients(INSTANCE_BACKWARD, "instance", None, (x, dy, scale), saved, out)
 
     def group_norm(
         self,
-        x: Array,
+        x: Data[Side],
         groups: int,
-        scale: Array = None,
-        bias: Array = None,
+        scale: Array | None = None,
+        bias: Array | None = None,
         *,
         eps: float = 1e-5,
-        out: tuple[Array, Saved | None] | None = None,
-    ) -> tuple[Array, Saved]:
+        out: tuple[Slot[Outs], Saved | None] | None = None,
+    ) -> tuple[Outs, Saved]:
         """Normalises each group of channels of each sample of x (N, C, *spatial).
 
         A group is `C // groups` neighbouring channels. scale and bias are (C,).
+        Both are in float32 or the dtype of x.
 
         Returns:
             y, and what `group_norm_backward` needs. Its statistics are (N, groups).
+
+        Raises:
+            ValueError: `groups` does not divide C.
+
+        >>> y, saved = dnn.group_norm(np.ones((8, 6, 4, 4)), 2)
+        >>> saved.mean.shape
+        (8, 2)
         """
         return self._normalise(GROUP, "group", groups, (x, scale, bias), eps, out)
 
     def group_norm_backward(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
         groups: int,
-        scale: Array,
+        scale: Array | None,
         saved: Saved,
         *,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array]:
-        """dx, dscale and dbias. With a scale of None, the last two are None."""
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
+        """dx, dscale and dbias. With a scale of None, the last two are None.
+
+        >>> x, scale = np.ones((8, 6, 4)), np.ones(6)
+        >>> y, saved = dnn.group_norm(x, 2, scale)
+        >>> [each.shape for each in dnn.group_norm_backward(x, np.ones_like(y), 2, scale, saved)]
+        [(8, 6, 4), (6,), (6,)]
+        """
         return self._gradients(GROUP_BACKWARD, "group", groups, (x, dy, scale), saved, out)
 
     def layer_norm(
         self,
-        x: Array,
-        scale: Array = None,
-        bias: Array = None,
+        x: Data[Side],
+        scale: Array | None = None,
+        bias: Array | None = None,
         *,
         axis: Ints = -1,
         eps: float = 1e-5,
-        out: tuple[Array, Saved | None] | None = None,
-    ) -> tuple[Array, Saved]:
+        out: tuple[Slot[Outs], Saved | None] | None = None,
+    ) -> tuple[Outs, Saved]:
         """Normalises x over an axis, or a tuple of them. scale and bias have those axes' shape.
+
+        Both are in float32 or the dtype of x.
 
         Returns:
             y, and what `layer_norm_backward` needs.
+
+        >>> y, saved = dnn.layer_norm([[1.0, 3.0]], eps=0.0)
+        >>> y
+        array([[-1.,  1.]])
         """
         return self._normalise(LAYER, "layer", axis, (x, scale, bias), eps, out)
 
     def layer_norm_backward(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
-        scale: Array,
+        scale: Array | None,
         saved: Saved,
         *,
         axis: Ints = -1,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array]:
-        """dx, dscale and dbias. With a scale of None, the last two are None."""
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone, Outs | MaybeNone]:
+        """dx, dscale and dbias. With a scale of None, the last two are None.
+
+        >>> x, scale = np.ones((8, 16)), np.ones(16)
+        >>> y, saved = dnn.layer_norm(x, scale)
+        >>> [each.shape for each in dnn.layer_norm_backward(x, np.ones_like(y), scale, saved)]
+        [(8, 16), (16,), (16,)]
+        """
         return self._gradients(LAYER_BACKWARD, "layer", axis, (x, dy, scale), saved, out)
 
     def rms_norm(
         self,
-        x: Array,
-        scale: Array = None,
+        x: Data[Side],
+        scale: Array | None = None,
         *,
         axis: Ints = -1,
         eps: float = 1e-5,
-        out: tuple[Array, Saved | None] | None = None,
-    ) -> tuple[Array, Saved]:
+        out: tuple[Slot[Outs], Saved | None] | None = None,
+    ) -> tuple[Outs, Saved]:
         """Gives `x / sqrt(mean(x**2) + eps) * scale`, with the mean taken over `axis`.
+
+        scale has the shape of those axes, and is in float32 or the dtype of x.
 
         Returns:
             y, and what `rms_norm_backward` needs.
+
+        >>> y, saved = dnn.rms_norm([[1.0, 7.0]], eps=0.0)
+        >>> y
+        array([[0.2, 1.4]])
         """
         return self._normalise(RMS, "rms", axis, (x, scale, None), eps, out)
 
     def rms_norm_backward(
         self,
-        x: Array,
+        x: Data[Side],
         dy: Array,
-        scale: Array,
+        scale: Array | None,
         saved: Saved,
         *,
         axis: Ints = -1,
-        out: tuple[Array, Array] | None = None,
-    ) -> tuple[Array, Array]:
-        """dx and dscale. With a scale of None, dscale is None."""
+        out: tuple[Slot[Outs], Slot[Outs]] | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone]:
+        """dx and dscale. With a scale of None, dscale is None.
+
+        Raises:
+            ValueError: `saved` comes from another norm.
+
+        >>> x, scale = np.ones((8, 16)), np.ones(16)
+        >>> y, saved = dnn.rms_norm(x, scale)
+        >>> [each.shape for each in dnn.rms_norm_backward(x, np.ones_like(y), scale, saved)]
+        [(8, 16), (16,)]
+        """
         outs = (*several(RMS_BACKWARD.name, out, 2), None)
         return self._gradients(RMS_BACKWARD, "rms", axis, (x, dy, scale), saved, outs)[:2]
 
@@ -287,12 +363,12 @@ class NormOperations(Operations):
         op: Operation,
         kind: NormKind,
         axis: Ints | None,
-        inputs: tuple[Array, ...],
+        inputs: tuple[Any, ...],
         eps: float,
         out: object,
-        running: tuple[Array, Array] = (None, None),
+        running: tuple[Any, Any] = (None, None),
         momentum: float = 0.0,
-    ) -> tuple[Array, Saved]:
+    ) -> tuple[Any, Saved]:
         eps = scalar(op.name, "eps", eps, 0.0)
         y, saved = several(op.name, out, 2)
         statistics = (None, None) if saved is None else _fields(op.name, "out[1]", saved)[:2]
@@ -305,10 +381,10 @@ class NormOperations(Operations):
         op: Operation,
         kind: NormKind,
         axis: Ints | None,
-        inputs: tuple[Array, ...],
+        inputs: tuple[Any, ...],
         saved: object,
         out: object,
-    ) -> tuple[Array, Array, Array]:
+    ) -> tuple[Any, Any, Any]:
         mean, inverse, eps = _fields(op.name, "saved", saved)
         own = (scalar(op.name, "saved.eps", eps, 0.0),)
         operands = (*inputs, mean, inverse, *several(op.name, out, 3))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pycudnn.ops.base import Array, Operations, kernel_first, several
+from pycudnn.ops.arrays import Array, MaybeNone, Out, Outs, Peer, Side, Slot
+from pycudnn.ops.base import Operations, kernel_first, several
 from pycudnn.ops.pointwise import classic, kernel, problem, reference
 from pycudnn.ops.pointwise.problem import MAX_OPERANDS, NAMES, PointwiseOp, split_numbers
 from pycudnn.problems.numbers import halves
@@ -52,17 +53,21 @@ class PointwiseOperations(Operations):
     def pointwise(
         self,
         op: PointwiseOp,
-        *operands: Array,
-        out: Array = None,
+        *operands: Peer[Side],
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Applies the NumPy function of that name, with broadcasting. `out` may be an operand.
 
         Arrays share one dtype, apart from the condition of "where" and an integer exponent of
         "pow". A number is passed at launch. Where it is compared or chosen it takes their dtype,
         and in arithmetic on a half type it keeps the precision of float32. Complex numbers have
         "add", "subtract", "multiply", "divide", "negative", "abs" and "conjugate".
+        "rsqrt" is `1 / sqrt`, and "trunc_divide" rounds toward zero. A comparison gives bool.
+
+        Raises:
+            TypeError: `op` takes another number of operands, or is not defined for their dtype.
 
         >>> x = np.array([-2.0, 3.0])
         >>> dnn.pointwise("pow", x, 2)
@@ -77,15 +82,21 @@ class PointwiseOperations(Operations):
     def pointwise_backward(
         self,
         op: PointwiseOp,
-        operands: Sequence[Array],
+        operands: Sequence[Peer[Side]],
         dy: Array,
         *,
         accumulate: bool = False,
-        out: Sequence[Array] | None = None,
-    ) -> tuple[Array, ...]:
+        out: Sequence[Slot[Outs]] | None = None,
+    ) -> tuple[Outs | MaybeNone, ...]:
         """A gradient for each operand, of its shape. It is None for a number or a non-float array.
 
         With `accumulate`, the gradients are added to the arrays in `out`.
+
+        Raises:
+            ValueError: `op` has no gradient, or there is `accumulate` and no `out`.
+
+        >>> dnn.pointwise_backward("multiply", (np.array([1.0, 2.0]), 3), [1.0, 1.0])
+        (array([3., 3.]), None)
         """
         method = "pointwise_backward"
         if not isinstance(operands, tuple | list):

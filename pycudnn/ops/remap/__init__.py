@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from pycudnn.engines import Answer, Engine, Target
-from pycudnn.ops.base import Array, Operations
+from pycudnn.ops.arrays import Data, Out, Side
+from pycudnn.ops.base import Operations
 from pycudnn.ops.complex_steps import if_complex, pairwise
 from pycudnn.ops.remap import by_axis, kernel, problem, reference, resampling_kernel, resize
 from pycudnn.ops.remap.composition import complex_pad
@@ -72,16 +73,16 @@ RESIZE_BACKWARD = Operation(
 class RemapOperations(Operations):
     def pad(
         self,
-        x: Array,
+        x: Data[Side],
         padding: PadWidths,
         *,
         mode: PadMode = "constant",
         value: complex = 0,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
-        """Pads x, of any dtype, in one of `numpy.pad`'s modes.
+    ) -> Out:
+        """Pads x, of any dtype but the 8-bit floats, in one of `numpy.pad`'s modes.
 
         Args:
             padding: an int for every axis; or for each of the trailing axes an int or a
@@ -89,6 +90,9 @@ class RemapOperations(Operations):
             mode: past the end of a b c, "edge" gives c c, "reflect" b a, "symmetric" c b, and
                 "wrap" a b.
             value: what the mode "constant" pads with.
+
+        Raises:
+            ValueError: the mode reads an axis that is cropped to nothing.
 
         >>> dnn.pad([1, 2, 3], [(2, -1)], mode="edge")
         array([1, 1, 1, 2])
@@ -98,26 +102,42 @@ class RemapOperations(Operations):
 
     def pad_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         padding: PadWidths,
         *,
         mode: PadMode = "constant",
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
-        """The gradient for x, with the options of the forward call. It is always deterministic."""
+    ) -> Out:
+        """The gradient for x, with the options of the forward call. It is always deterministic.
+
+        >>> dnn.pad_backward([1.0, 1.0, 1.0, 1.0], [(2, 0)], mode="edge")
+        array([3., 1.])
+        """
         return self._run(PAD_BACKWARD, (dy, out), (padding, mode), alpha, beta)
 
     def tile(
-        self, x: Array, repeats: Ints, *, out: Array = None, alpha: float = 1.0, beta: float = 0.0
-    ) -> Array:
-        """Repeats x along each axis, as `numpy.tile` does."""
+        self,
+        x: Data[Side],
+        repeats: Ints,
+        *,
+        out: Out | None = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+    ) -> Out:
+        """Repeats x along each axis, as `numpy.tile` does.
+
+        x has a float, integer or bool dtype.
+
+        >>> dnn.tile([1, 2], 3)
+        array([1, 2, 1, 2, 1, 2])
+        """
         return self._run(TILE, (x, out), (repeats,), alpha, beta, (0.0, 0.0))
 
     def resize(
         self,
-        x: Array,
+        x: Data[Side],
         size: Ints | None = None,
         *,
         scale: Scale | None = None,
@@ -129,10 +149,10 @@ class RemapOperations(Operations):
         cubic_coef: float = -0.75,
         exclude_outside: bool = False,
         value: float = 0,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
+    ) -> Out:
         """Resizes as ONNX's Resize does, and with its defaults.
 
         Args:
@@ -150,6 +170,10 @@ class RemapOperations(Operations):
                 default it repeats the edge.
             value: what a sample of the region gets if it lies outside x.
 
+        Raises:
+            TypeError: neither `size` nor `scale` is given.
+            ValueError: `antialias` comes with "nearest", or `region` with other coordinates.
+
         >>> dnn.resize([0.0, 4.0], 5, mode="linear", coordinates="align_corners")
         array([0., 1., 2., 3., 4.])
         >>> dnn.resize([0.0, 8.0, 0.0, 0.0], 2, mode="linear", antialias=True)
@@ -162,7 +186,7 @@ class RemapOperations(Operations):
 
     def resize_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         x_shape: Ints,
         *,
         scale: Scale | None = None,
@@ -173,11 +197,15 @@ class RemapOperations(Operations):
         antialias: bool = False,
         cubic_coef: float = -0.75,
         exclude_outside: bool = False,
-        out: Array = None,
+        out: Out | None = None,
         alpha: float = 1.0,
         beta: float = 0.0,
-    ) -> Array:
-        """The gradient for x, with the options of the forward call. It is always deterministic."""
+    ) -> Out:
+        """The gradient for x, with the options of the forward call. It is always deterministic.
+
+        >>> dnn.resize_backward([1.0, 2.0, 3.0, 4.0], (2,))
+        array([3., 7.])
+        """
         filtering = antialias, cubic_coef, exclude_outside
         options = (x_shape, scale, mode, coordinates, rounding, region, *filtering)
         return self._run(RESIZE_BACKWARD, (dy, out), options, alpha, beta)

@@ -1,11 +1,12 @@
 """LSTM, GRU and plain recurrent layers, their gradients, and their weights."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
-from pycudnn.ops.base import Array, Operations, several
+from pycudnn.ops.arrays import Array, Buffer, Data, MaybeNone, Outs, Side, Slot, Writable
+from pycudnn.ops.base import Operations, several
 from pycudnn.ops.copy import COPY_FROM, TO_DEVICE, ZEROS
 from pycudnn.ops.host_integers import host_integers
 from pycudnn.ops.rnn import classic, reference
@@ -31,15 +32,21 @@ class RnnSaved(NamedTuple):
 
     Attributes:
         reserve: bytes that only the engine can read.
+
+    >>> from pycudnn import RnnDescriptor
+    >>> gru = RnnDescriptor("gru", 3, 8)
+    >>> y, h, c, saved = dnn.rnn_training(np.ones((5, 4, 3)), np.zeros(gru.weight_size), gru)
+    >>> saved.y is y
+    True
     """
 
-    x: Array
-    w: Array
-    h0: Array
-    c0: Array
-    y: Array
-    reserve: Array
-    state: Array
+    x: Any
+    w: Any
+    h0: Any
+    c0: Any
+    y: Any
+    reserve: Any
+    state: Any
     descriptor: RnnDescriptor
     lengths: list[int] | None
     dropout: float
@@ -110,15 +117,15 @@ class RnnOperations(Operations):
 
     def rnn(
         self,
-        x: Array,
+        x: Data[Side],
         w: Array,
         descriptor: RnnDescriptor,
-        h0: Array = None,
-        c0: Array = None,
+        h0: Array | None = None,
+        c0: Array | None = None,
         *,
-        lengths: Sequence[int] | Array = None,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array]:
+        lengths: Array | None = None,
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
+    ) -> tuple[Outs, Outs, Outs | MaybeNone]:
         """Runs recurrent layers over x (steps, batch, input_size), keeping nothing for gradients.
 
         Args:
@@ -129,6 +136,9 @@ class RnnOperations(Operations):
         Returns:
             y (steps, batch, directions * hidden_size), which is zero past each sequence's end, and
             the last states h and c. Only an LSTM has a c; otherwise it is None.
+
+        Raises:
+            ValueError: a length is not from 1 to steps, or c0 is given for a cell that has none.
 
         >>> from pycudnn import RnnDescriptor
         >>> lstm = RnnDescriptor("lstm", 3, 8, layers=2)
@@ -142,17 +152,17 @@ class RnnOperations(Operations):
 
     def rnn_training(
         self,
-        x: Array,
+        x: Data[Side],
         w: Array,
         descriptor: RnnDescriptor,
-        h0: Array = None,
-        c0: Array = None,
+        h0: Array | None = None,
+        c0: Array | None = None,
         *,
-        lengths: Sequence[int] | Array = None,
+        lengths: Array | None = None,
         dropout: float = 0.0,
-        state: Array = None,
-        out: tuple[Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array, RnnSaved]:
+        state: Writable[Any] | None = None,
+        out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
+    ) -> tuple[Outs, Outs, Outs | MaybeNone, RnnSaved]:
         """`rnn`, which also returns what `rnn_backward` needs.
 
         x, w, h0, c0 and y must keep their values until the backward pass.
@@ -160,6 +170,12 @@ class RnnOperations(Operations):
         Args:
             dropout: the rate at which the outputs of each layer but the last are dropped.
             state: from `rnn_dropout_state`, where there is dropout. It advances in place.
+
+        >>> from pycudnn import RnnDescriptor
+        >>> gru = RnnDescriptor("gru", 3, 8)
+        >>> y, h, c, saved = dnn.rnn_training(np.ones((5, 4, 3)), np.zeros(gru.weight_size), gru)
+        >>> y.shape, h.shape, c
+        ((5, 4, 8), (1, 4, 8), None)
         """
         fields, listed = _options(TRAINING.name, descriptor, lengths)
         dropout = scalar(TRAINING.name, "dropout", dropout, 0.0, _MAX_DROPOUT)
@@ -171,17 +187,30 @@ class RnnOperations(Operations):
 
     def rnn_backward(
         self,
-        dy: Array,
+        dy: Data[Side],
         saved: RnnSaved,
-        dh: Array = None,
-        dc: Array = None,
+        dh: Array | None = None,
+        dc: Array | None = None,
         *,
         weights: bool = True,
-        out: tuple[Array, Array, Array, Array] | None = None,
-    ) -> tuple[Array, Array, Array, Array]:
+        out: tuple[
+            Slot[Outs],
+            Slot[Outs],
+            Slot[Outs],
+            Slot[Outs],
+        ]
+        | None = None,
+    ) -> tuple[Outs, Outs | MaybeNone, Outs, Outs | MaybeNone]:
         """dx, dw, dh0 and dc0, from the gradients of y and of the last states. None is zeros.
 
         It leaves `saved` as it is, so it may run again. With `weights=False`, dw is None.
+
+        >>> from pycudnn import RnnDescriptor
+        >>> gru = RnnDescriptor("gru", 3, 8)
+        >>> y, h, c, saved = dnn.rnn_training(np.ones((5, 4, 3)), np.zeros(gru.weight_size), gru)
+        >>> dx, dw, dh0, dc0 = dnn.rnn_backward(np.ones_like(y), saved)
+        >>> dx.shape, dw.shape, dh0.shape, dc0
+        ((5, 4, 3), (312,), (1, 4, 8), None)
         """
         if not isinstance(saved, RnnSaved):
             kind = type(saved).__name__
@@ -192,14 +221,28 @@ class RnnOperations(Operations):
         dx, dw, dh0, dc0 = self._run(self._sized[BACKWARD], operands, options)
         return dx, dw, dh0, dc0
 
-    def rnn_dropout_state(self, seed: int) -> Array:
-        """A DeviceBuffer for the `state` of `rnn_training`. Seeding is slow, so make it once."""
+    def rnn_dropout_state(self, seed: int) -> Buffer:
+        """A DeviceBuffer for the `state` of `rnn_training`. Seeding is slow, so make it once.
+
+        It holds bytes whose number depends on the device.
+
+        >>> dnn.rnn_dropout_state(0).dtype.name
+        'uint8'
+        """
         return self._run(self._sized[STATE], (None,), (seed,))
 
-    def rnn_weights(self, descriptor: RnnDescriptor, parameters: Mapping[str, Array]) -> Array:
+    def rnn_weights(self, descriptor: RnnDescriptor, parameters: Mapping[str, Array]) -> Buffer:
         """The flat weights as a DeviceBuffer, from arrays with PyTorch's names and shapes.
 
         `parameters` may be the `state_dict()` of a `torch.nn.LSTM`, `GRU` or `RNN`.
+
+        Raises:
+            ValueError: a name is missing or unknown, or its array has another shape.
+
+        >>> from pycudnn import RnnDescriptor
+        >>> rnn = RnnDescriptor("tanh", 1, 1, bias=False)
+        >>> dnn.rnn_weights(rnn, {"weight_ih_l0": [[2.0]], "weight_hh_l0": [[3.0]]}).to_host()
+        array([2., 3.])
         """
         _options("rnn_weights", descriptor, None)
         if not isinstance(parameters, Mapping):
