@@ -91,7 +91,7 @@ class Plan:
         runs_alone: it may use state that no operand shows, such as the streams and the workspace
             within a cuDNN handle. So in a captured graph no other call runs beside it.
         parts: for a fused function, the PlanInfo of each step.
-        provisional: the choice of one of those steps is, so the next call should plan again.
+        provisional, uncompiled: the choice of one of those steps is, as `Chosen` describes.
     """
 
     bind: Bind
@@ -108,6 +108,7 @@ class Plan:
     runs_alone: bool = False
     parts: tuple[Any, ...] = ()
     provisional: bool = False
+    uncompiled: bool = False
 
     @property
     def scratch(self) -> int:

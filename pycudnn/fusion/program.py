@@ -133,6 +133,7 @@ def _plan(
         fused=len(parts) == 1 and parts[0].fused,
         slow=False,  # A step that is slow has warned by itself.
         provisional=any(chosen.provisional for _, chosen in pairs),
+        uncompiled=any(chosen.uncompiled for _, chosen in pairs),
     )
 
 

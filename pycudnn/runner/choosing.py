@@ -169,7 +169,8 @@ def _after_refusals(
         )
     failed = any(refusal.failure for refusal in refused.values())
     passing = failed and (plan.slow or _fails_anew(op, problem, target))
-    return chosen._replace(provisional=passing or plan.provisional)
+    uncompiled = chosen.uncompiled or plan.uncompiled
+    return chosen._replace(provisional=passing or plan.provisional, uncompiled=uncompiled)
 
 
 def tuned_engines(op: Operation, problem: Problem[Any], target: Target) -> list[str]:

@@ -5,6 +5,7 @@ import pytest
 from support import BFLOAT16, REFERENCE, host, normal, viewed, wide
 
 from pycudnn import Cudnn
+from pycudnn.runner import compiling
 
 SHAPE = (4, 32, 12, 12)
 
@@ -129,6 +130,16 @@ def test_the_scale_of_an_8_bit_product_may_be_a_float_argument(dnn):
     a = np.arange(-32, 32, dtype="int8").reshape(4, 16)
     for scale in (0.5, 0.25):
         assert_near(fused(a, scale), wide(a) @ wide(a).T * 2 * scale**2 + 1)
+
+
+def test_a_capture_plans_again_what_ran_with_no_compile(cpu, monkeypatch):
+    monkeypatch.setattr(compiling, "FIRST_SHAPES", 0)
+    fused, x = cpu.fuse(lambda x: cpu.conv(x, x) * 2), cpu.zeros((3, 3), "float32")
+    fused(x)
+    assert cpu._runner.last_call.chosen.uncompiled
+    with cpu.capture():
+        fused(x)
+    assert not cpu._runner.last_call.chosen.uncompiled
 
 
 def test_a_product_does_not_move_past_a_write_to_its_operands(dnn):
