@@ -56,7 +56,7 @@ class _Resource:
         return f"<{type(self).__name__} {state} on {self._device}>"
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError(f"a {type(self).__name__} belongs to one process, and cannot be pickled")
+        raise TypeError(f"this {type(self).__name__} belongs to one process, and cannot be pickled")
 
 
 class Event(_Resource):

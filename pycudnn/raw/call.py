@@ -143,7 +143,7 @@ def located(
     on_host = hasattr(value, "shape") or isinstance(value, list | tuple)
     hint = " in host memory. Use dnn.to_device" if on_host else ""
     raise TypeError(
-        f"{name} must be an array on a GPU, an int or None, not a {type(value).__name__}{hint}"
+        f"{name} must be an array on a GPU, an int or None, not {type(value).__name__}{hint}"
     )
 
 

@@ -144,7 +144,7 @@ def native_of(value: object, kind: str, name: str, optional: bool = False) -> Na
     """The open object of a `Descriptor` whose C type is `kind`, or whose backend kind is."""
     if value is None and optional:
         return NULL
-    given = "None" if value is None else f"a {type(value).__name__}"
+    given = "None" if value is None else type(value).__name__
     if isinstance(value, Descriptor):
         native = value._open(name)
         in_backend = not native.kind.endswith("_t")

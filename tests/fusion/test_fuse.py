@@ -362,6 +362,11 @@ def test_what_it_closes_over(dnn):
             dnn.fuse(stale)(X)
 
 
+def test_a_dropout_state_is_made_outside(dnn):
+    with pytest.raises(TypeError, match=r"dropout_state: within a fused function.*outside"):
+        dnn.fuse(lambda x: dnn.dropout(x, 0.5, dnn.dropout_state(0)))(X)
+
+
 def test_views_of_what_it_closes_over_need_no_copies(dnn):
     w = dnn.to_device(Y)
 

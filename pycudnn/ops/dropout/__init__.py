@@ -1,6 +1,7 @@
 """Dropout, drop-block and normal numbers, and the state that they draw from."""
 
 import sys
+import threading
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from pycudnn.problems.dtypes import dtype_option
 from pycudnn.problems.options import Ints, integer, scalar
 from pycudnn.problems.tensor import Layout
 from pycudnn.runner.operation import Operation
+from pycudnn.runner.runner import Runner, tracing
 
 DROPOUT = Operation(
     "dropout",
@@ -80,6 +82,8 @@ def _scalars(op: Operation, given: float) -> tuple[float, float]:
 
 
 class DropoutOperations(Operations):
+    _runner: Runner
+
     def dropout_state(self, seed: int) -> Buffer:
         """A DeviceBuffer of two uint64: the seed, and the number of draws so far.
 
@@ -88,6 +92,11 @@ class DropoutOperations(Operations):
         >>> dnn.dropout_state(7).to_host()
         array([7, 0], dtype=uint64)
         """
+        if tracing.get(threading.get_ident()) is self._runner:
+            raise TypeError(
+                "dropout_state: within a fused function, every call would start from the seed. "
+                "Make the state outside, and pass it in or close over it"
+            )
         words = np.array([integer("dropout_state: seed", seed, 0, 2**64), 0], np.uint64)
         return self._run(TO_DEVICE, (words, None), (None, None))
 
