@@ -112,6 +112,20 @@ ERRATA = (
         _MEASURED,
         ("float32", "sums of millions"),
     ),
+    # These two load dy through TMA, whose descriptor has five bits for a padding. cuDNN does not
+    # check that, so a row of dx runs on into the next. The fault was measured in engine 76. From
+    # 9.10.2 to 9.29 both accept the same paddings, which no other engine with that limit does.
+    *(
+        Erratum(
+            "backward_data",
+            engine,
+            "misplaces the rows of its result",
+            "measured with cuDNN 9.19 on an H100",
+            ("tensor cores", "padding over 15"),
+            gpus=(90,),
+        )
+        for engine in (73, 76)
+    ),
     Erratum("attention", None, "has too many faults", _FRONTEND, fixed=(9, 10, 2)),
     Erratum(
         "attention",

@@ -139,12 +139,17 @@ class Expected:
     def _is_classic(self, method):
         return method in self.case.call and self.case.settings.get("engine") == "classic"
 
+    def _hidden_sum(self, place):
+        """The size of the mean of dy, a long sum that a norm's gradient takes from each dy."""
+        if place or "norm_backward" not in self.case.call:
+            return 0
+        dy, saved, scale = self.arrays["dy"], self.arrays["saved"], self.arrays.get("scale", 1)
+        return _peak(dy) * _peak(saved.inverse_deviation) * max(_peak(scale), 1)
+
     def _hidden_terms(self, place):
         """The size of terms that cancel inside a call, where no move of its inputs shows them."""
         call, arrays = self.case.call, self.arrays
         scale = _peak(arrays.get("scale", 1))
-        if "norm_backward" in call and place == 0:
-            return _peak(arrays["dy"]) * _peak(arrays["saved"].inverse_deviation) * max(scale, 1)
         if "norm_backward" in call and place == 1:  # A constant dy times an x of mean 0.
             return _peak(arrays["dy"]) * (arrays["dy"].size / max(self.exact[1].size, 1)) ** 0.5
         if "_norm" in call and self.results == 3 and place == 0:  # The mean is rounded.
@@ -191,6 +196,7 @@ class Expected:
             )
             bound += max(float(limits.smallest_subnormal), 1e-37 if unit > 1e-9 else 1e-307)
             bound += 8 * unit * self._hidden_terms(place) if place < self.results else 0
+            bound += share * self._hidden_sum(place)
             changes = [np.nan_to_num(abs(each[place] - exact), posinf=0) for each in moved]
             bounds.append(bound + 8 * np.max(changes, 0) if changes else bound)
         return bounds

@@ -22,6 +22,7 @@ from pycudnn.runner.prepare import checked
 
 FLAT, SOLID = Layer((8, 64, 28, 28), (64, 64, 3, 3)), Layer((2, 32, 8, 8, 8), (32, 32, 3, 3, 3))
 LONG = Layer((64, 8, 224, 224), (8, 8, 3, 3))
+PADDED_15, PADDED_16 = (Layer((2, 64, 80), (64, 64, taps)) for taps in (31, 33))
 LAST = "channels_last"
 
 
@@ -53,6 +54,10 @@ def pretend(monkeypatch, name, version):
         (FLAT, "backward_filter", "bfloat16", 90, (9, 19, 0), (13, 1), [17, 47]),
         (FLAT, "backward_filter", "float32", 90, (9, 19, 0), (13, 1), [17]),
         (LONG, "backward_filter", "float32", 90, (9, 19, 0), (13, 1), [17, 67]),
+        (PADDED_15, "backward_data", "float16", 90, (9, 19, 0), (13, 1), []),
+        (PADDED_16, "backward_data", "float16", 90, (9, 19, 0), (13, 1), [73, 76]),
+        (PADDED_16, "backward_data", "float32", 90, (9, 19, 0), (13, 1), []),
+        (PADDED_16, "backward_data", "float16", 100, (9, 19, 0), (13, 1), []),
     ],
 )
 def test_the_edges_of_each_erratum_of_convolution(
@@ -171,6 +176,12 @@ class TestTheClassicEngine:
     def test_is_neither_chosen_nor_tuned_under_an_erratum(self):
         assert "engine 23" in self.answer(SOLID, card(90, autotune=True)).reason
         assert not isinstance(self.answer(FLAT, card(90, autotune=True)), Refusal)
+
+    def test_takes_a_wide_padding_into_x(self):
+        layer = Layer((2, 64, 80), (64, 64, 41))
+        narrower = self.answer(layer, card(90, engine="classic"))
+        assert narrower.problem.params.padding[-1] == (15, 15)
+        assert (narrower.problem["x"].shape[-1], narrower.origins["x"][-1]) == (90, 5)
 
     @pytest.mark.parametrize(("algorithm", "engine"), [("algo_1", "auto"), (None, "classic")])
     def test_runs_and_warns_once_when_it_is_named(self, algorithm, engine):

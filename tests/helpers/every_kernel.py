@@ -46,7 +46,7 @@ def run_all():
 
 
 if __name__ == "__main__":
-    with patch.object(Gpu, "load_kernel", autospec=True, side_effect=Gpu.load_kernel) as loading:
+    with patch.object(Gpu, "_load_kernel", autospec=True, side_effect=Gpu._load_kernel) as loading:
         run_all()
     sources = {call.args[1] for call in loading.call_args_list}
     missed = [name for name, text in TEMPLATES.items() if not any(text in s for s in sources)]

@@ -18,14 +18,22 @@ _WINOGRAD_DEPTH = (9 * 2**14, 2**19)
 grows with their root, and is 3.6e-5 at the second."""
 _MAX_SERIAL_DEPTH = 2**21
 """The error of adding one term after another passes the contract's bound at twice as many."""
+MAX_TMA_PADDING = 15
+WIDE_PADDING = f"padding over {MAX_TMA_PADDING}"
 
 
 def errata(problem: Problem[Convolution], target: Target) -> list[Erratum]:
     """The known faults that cuDNN's engines for the bare product have on this problem."""
-    traits = {f"{len(problem.params.stride)}-D", problem.output.dtype}
+    geometry, dtype = problem.params, problem.output.dtype
+    traits = {f"{len(geometry.stride)}-D", dtype}
+    tf32 = target.settings.tf32 or geometry.exact_in_tf32
+    if dtype in HALVES or (dtype == "float32" and tf32):
+        traits.add("tensor cores")
+    if max(map(max, geometry.padding)) > MAX_TMA_PADDING:
+        traits.add(WIDE_PADDING)
     if depth(problem) > _MAX_SERIAL_DEPTH:
         traits.add("sums of millions")
-    return matching(problem.params.direction, traits, target.architecture, loader.cudnn().version)
+    return matching(geometry.direction, traits, target.architecture, loader.cudnn().version)
 
 
 def layout(problem: Problem[Convolution]) -> Layout:
@@ -147,11 +155,17 @@ def _regular_padding(problem: Problem[Convolution], even: bool) -> Problem[Convo
     mirrored = replace(geometry, padding=tuple((before, before) for before, _ in geometry.padding))
     if mirrored.output_size(x.shape[2:], w.shape[2:]) == size:
         return replace(problem, params=mirrored)
-    if not even:
-        return problem
-    shape = x.shape[:2] + tuple(n + abs(b - a) for n, (b, a) in zip(x.shape[2:], geometry.padding))
-    origin = (0, 0, *(max(before - after, 0) for before, after in geometry.padding))
-    evened = replace(geometry, padding=tuple((min(pair), min(pair)) for pair in geometry.padding))
+    return with_even_padding(problem) if even else problem
+
+
+def with_even_padding(problem: Problem[Convolution], most: int = INT_LIMIT) -> Rewrite:
+    """Leaves cuDNN the same padding on both sides, up to `most`. The rest becomes part of x."""
+    geometry, x = problem.params, problem["x"]
+    kept = [min(*pair, most) for pair in geometry.padding]
+    moved = [(before - n, after - n) for (before, after), n in zip(geometry.padding, kept)]
+    shape = x.shape[:2] + tuple(n + sum(pair) for n, pair in zip(x.shape[2:], moved))
+    origin = (0, 0, *(before for before, _ in moved))
+    evened = replace(geometry, padding=tuple((n, n) for n in kept))
     padded = problem.with_tensors({"x": Tensor.laid_out(shape, x.dtype, layout(problem))})
     return Rewrite(replace(padded, params=evened), {"x": origin})
 

@@ -1,6 +1,7 @@
 """The guide's accuracy contract, and its promises about values that are not finite."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -37,6 +38,30 @@ def test_every_plan_of_a_large_5x5_layer_meets_the_contract(name, deterministic)
         arrays = [dnn.to_device(each) for each in (X, W, DY)]
         for result in each_candidate(dnn, lambda: PASSES[name](dnn, *arrays)):
             assert error(result, expected) < 5e-5, dnn.last_plan
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "options"),
+    [
+        ((3, 1, 10, 29), (8, 1, 7, 9), {"padding": "full", "dilation": (1, 3)}),
+        ((2, 32, 70), (32, 32, 4), {"padding": 24, "dilation": 8}),
+        ((2, 16, 9, 12), (16, 16, 3, 3), {"padding": ((1, 1), (0, 17))}),
+        ((2, 16, 30, 9), (32, 16, 9, 1), {"padding": (20, 0), "dilation": 3, "stride": 2}),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("engine", ["auto", "classic"])
+def test_every_data_gradient_is_right_under_a_wide_padding(
+    device, engine, dtype, x_shape, w_shape, options
+):
+    """Two of Hopper's engines keep only five bits of it."""
+    w = small_integers(w_shape).astype(dtype)
+    dy = small_integers(REFERENCE.conv(np.ones(x_shape, dtype), w, **options).shape).astype(dtype)
+    expected = REFERENCE.conv_backward_data(wide(w), wide(dy), x_shape, **options)
+    with Cudnn(device, tf32=True, engine="auto" if device == "cpu" else engine) as dnn:
+        call = partial(dnn.conv_backward_data, w, dy, x_shape, **options)
+        for result in each_candidate(dnn, call):
+            assert error(result, expected) < 1e-2, dnn.last_plan
 
 
 @pytest.mark.gpu
