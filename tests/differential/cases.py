@@ -196,6 +196,23 @@ def convolution(d):
     return convolution_case(d, x_shape, (groups * outputs, inputs, *taps), options, VALUES)
 
 
+def far_reaching(d):
+    """On one axis, the padding or the filter is near 16 or 32, the limits of Hopper's TMA."""
+    rank, d.dtype = d.pick(2, 1, 3), d.pick(*HALVES, "float32")
+    taps, dilation, padding = list(d.each(rank, 1, 2)), [1] * rank, [(0, 0)] * rank
+    axis = d.between(0, rank - 1)
+    taps[axis] = d.pick(9, 2, 3, 4, 17, 25)
+    dilation[axis] = d.between(1, 48 // (taps[axis] - 1))
+    reach = (taps[axis] - 1) * dilation[axis]
+    before = d.pick(reach, 0, reach // 2, 15, 16, 17, d.between(0, 42))
+    padding[axis] = before, d.pick(before, before, 0, d.between(0, 42))
+    size = [(t - 1) * gap + n for t, gap, n in zip(taps, dilation, d.each(rank, 1, 18 // rank))]
+    options = {"stride": d.pick(1, 1, 2), "padding": tuple(padding), "dilation": tuple(dilation)}
+    inputs, outputs = (d.pick(16, 8, 64) for _ in range(2))
+    x_shape = d.between(1, 3), inputs, *size
+    return convolution_case(d, x_shape, (outputs, inputs, *taps), options, ("normal", "integers"))
+
+
 def filtering(d):
     """Convolutions with a boundary, of complex numbers, or of an integer image."""
     rank, groups = d.pick(2, 2, 1, 3), d.pick(1, 1, 2, 3)
@@ -804,7 +821,7 @@ def attention(d):
 SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwise, reduction]
 SMALL += [few_channels, filtering, complex_numbers, pooling, norm, lrn, random, indexing, remap]
 SMALL += [grid, ctc, recurrent, group_norm, scatter, top_k, cumsum, attention]
-SMALL += [quantization, quantized_product, result_dtype]
+SMALL += [quantization, quantized_product, result_dtype, far_reaching]
 LARGE = [large_convolution, large_matmul, large_batch_norm, large_tf32x3]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}
 
