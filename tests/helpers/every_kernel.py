@@ -18,6 +18,7 @@ TEMPLATES = {str(path.relative_to(ROOT)): path.read_text() for path in ROOT.glob
 HEADS = normal((1, 2, 16, 64), np.float16)
 RARE_CALLS = [
     of("attention", HEADS, HEADS, HEADS, kv_lengths=[9]),
+    of("conv", normal((1, 40, 5, 5)), normal((40, 40, 3, 3))),
     of("copy", X, dtype="float8_e4m3fn"),
     of("concatenate", [X] * 16),
     of("matmul", normal((1, 256)), normal((8, 256)).T),
