@@ -139,26 +139,16 @@ class Expected:
     def _is_classic(self, method):
         return method in self.case.call and self.case.settings.get("engine") == "classic"
 
-    def _hidden_sum(self, place):
-        """The size of a long sum within a norm's gradient, where the result is far smaller."""
-        if place >= min(self.results, 2) or "norm_backward" not in self.case.call:
-            return 0
-        dy, saved, scale = self.arrays["dy"], self.arrays["saved"], self.arrays.get("scale", 1)
-        if place == 0:  # The mean of dy is taken from each dy.
-            return _peak(dy) * _peak(saved.inverse_deviation) * max(_peak(scale), 1)
-        # A constant dy times an x of mean 0.
-        return _peak(dy) * (dy.size / max(self.exact[1].size, 1)) ** 0.5
-
     def _hidden_terms(self, place):
         """The size of terms that cancel inside a call, where no move of its inputs shows them."""
         call, arrays = self.case.call, self.arrays
         scale = _peak(arrays.get("scale", 1))
-        if "_norm(" in call.replace("_training", "") and self.results == 3 and place < 2:
-            # The mean is rounded, and is summed from terms that may be far larger.
-            mean_in_y = _peak(self.exact[1] * self.exact[2]) * max(scale, 1)
-            return _peak(arrays["x"]) if place else mean_in_y
-        if "cumsum" in call and self.precision == "float64":  # The reference adds in turn.
-            return np.nan_to_num(abs(self.exact[0]), posinf=0) * max(arrays["x"].shape) / 16
+        if "norm_backward" in call and place == 0:
+            return _peak(arrays["dy"]) * _peak(arrays["saved"].inverse_deviation) * max(scale, 1)
+        if "norm_backward" in call and place == 1:  # A constant dy times an x of mean 0.
+            return _peak(arrays["dy"]) * (arrays["dy"].size / max(self.exact[1].size, 1)) ** 0.5
+        if "_norm" in call and self.results == 3 and place == 0:  # The mean is rounded.
+            return _peak(self.exact[1] * self.exact[2]) * max(scale, 1)
         if "ctc" in call:  # Log probabilities, which only our kernel sums in float64 for any x.
             summed_alike = self.precision == "float64" or self._is_classic("ctc")
             return 4 + len(arrays["x"]) * (place == 0) + 4 * _peak(self.exact[0]) * summed_alike
@@ -201,7 +191,6 @@ class Expected:
             )
             bound += max(float(limits.smallest_subnormal), 1e-37 if unit > 1e-9 else 1e-307)
             bound += 8 * unit * self._hidden_terms(place) if place < self.results else 0
-            bound += share * self._hidden_sum(place)
             changes = [np.nan_to_num(abs(each[place] - exact), posinf=0) for each in moved]
             bounds.append(bound + 8 * np.max(changes, 0) if changes else bound)
         return bounds
