@@ -71,6 +71,9 @@ def refusal(problem: Problem[Attention], target: Target) -> Refusal | None:
             not band.positive_scale
         ),
         "cuDNN has no gradient for one key": backward and keys == 1,
+        "cuDNN ignores a mask or a bias for one query on one key": (
+            queries == keys == 1 and bool(_addends(problem))
+        ),
         "cuDNN cannot drop every weight": band.dropout == 1,
         "the forward pass drew a dropout mask that cuDNN cannot": band.own_mask,
         f"cuDNN takes at most {GRID_LIMIT} heads": heads > GRID_LIMIT,

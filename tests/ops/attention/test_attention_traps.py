@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from attention_cases import assert_all_near, by_definition, case, weights
 from attention_ways import EVERY, FUSED, on_gpu, ways
-from support import BFLOAT16, normal, wide
+from support import BFLOAT16, assert_equal, normal, wide
 
-from pycudnn.ops.attention import support
+from pycudnn.ops.attention import decoding, support
 
 
 @ways(*FUSED, on_gpu("ragged", deterministic=True))
@@ -63,6 +63,16 @@ def test_a_query_that_a_bias_leaves_no_key_gives_zeros(way):
     results = way.both_passes(q, k, v, dy, options)
     assert_all_near(results, by_definition(q, k, v, dy, **options), np.float16)
     assert not any(wide(each)[:, :, 5].any() for each in results[:2])
+
+
+@pytest.mark.parametrize("hiding", ["mask", "bias"])
+def test_one_query_on_one_hidden_key_gives_zeros(dnn, monkeypatch, hiding):
+    monkeypatch.setattr(decoding, "MAX_HEADS", 0)
+    q, k, v = (normal((2, 2, 1, 8), np.float16, seed) for seed in range(3))
+    seen = np.array([True, False]).reshape(2, 1, 1, 1)
+    given = seen if hiding == "mask" else np.where(seen, 0, -np.inf).astype(np.float16)
+    assert_equal(dnn.attention(q, k, v, **{hiding: given}), v * seen)
+    assert_equal(dnn.attention_training(q, k, v, **{hiding: given})[0], v * seen)
 
 
 @pytest.mark.gpu
