@@ -14,6 +14,10 @@ Version = tuple[int, ...]
 
 Remedy = Literal["barred", "treated as Winograd", "given a length mask", "planned for each shape"]
 
+MAX_TMA_PADDING = 15
+"""The most that the signed five bits of a TMA descriptor hold."""
+WIDE_PADDING = f"padding over {MAX_TMA_PADDING}"
+
 _PYTORCH = "https://github.com/pytorch/pytorch/"
 _FRONTEND = "NVIDIA's cudnn-frontend: sdpa_support_surface.h, scaled_dot_product_flash_attention.h"
 _MEASURED = "measured with cuDNN 9.19 on an H200"
@@ -121,7 +125,7 @@ ERRATA = (
             engine,
             "misplaces the rows of its result",
             "measured with cuDNN 9.19 on an H100",
-            ("tensor cores", "padding over 15"),
+            ("tensor cores", WIDE_PADDING),
             gpus=(90,),
         )
         for engine in (73, 76)

@@ -9,6 +9,7 @@ from pycudnn._ffi import lib
 from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
+from pycudnn.engines.errata import MAX_TMA_PADDING, WIDE_PADDING
 from pycudnn.errors import CudnnError
 from pycudnn.ops.convolution import cudnn
 from pycudnn.ops.convolution.problem import ALGORITHMS, TRANSFORMS, Convolution, shared_layout
@@ -148,10 +149,10 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
         return conformed
     if problem.params.algorithm in TRANSFORMS and not problem.is_plain:
         return Rewrite(problem.plain())
-    # A classic call cannot pass over the engines that fail on a wide padding, so it gets none.
-    too_wide = any(cudnn.WIDE_PADDING in each.traits for each in cudnn.errata(conformed, target))
+    # A classic call cannot pass over the engines that fail on a wide padding, so it is given less.
+    too_wide = any(WIDE_PADDING in each.traits for each in cudnn.errata(conformed, target))
     if too_wide and problem.params.algorithm not in TRANSFORMS:
-        return cudnn.with_even_padding(conformed, cudnn.MAX_TMA_PADDING)
+        return cudnn.with_even_padding(conformed, MAX_TMA_PADDING)
     if refusal := _heed_errata(conformed, target):
         return refusal
     return Choices([Choice("", _Call(conformed, target).choices), *cudnn.channels_first(problem)])

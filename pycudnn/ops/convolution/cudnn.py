@@ -6,7 +6,7 @@ from functools import partial
 from pycudnn._ffi import loader
 from pycudnn.engines import Choice, Refusal, Rewrite, Settings, Split, Target
 from pycudnn.engines.answers import rewrite_to
-from pycudnn.engines.errata import Erratum, matching
+from pycudnn.engines.errata import MAX_TMA_PADDING, WIDE_PADDING, Erratum, matching
 from pycudnn.ops.convolution.problem import Convolution, depth, products, shared_layout
 from pycudnn.problems.dtypes import FLOATS, HALVES
 from pycudnn.problems.options import INT_LIMIT
@@ -18,8 +18,6 @@ _WINOGRAD_DEPTH = (9 * 2**14, 2**19)
 grows with their root, and is 3.6e-5 at the second."""
 _MAX_SERIAL_DEPTH = 2**21
 """The error of adding one term after another passes the contract's bound at twice as many."""
-MAX_TMA_PADDING = 15
-WIDE_PADDING = f"padding over {MAX_TMA_PADDING}"
 
 
 def errata(problem: Problem[Convolution], target: Target) -> list[Erratum]:
