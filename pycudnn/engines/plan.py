@@ -83,7 +83,7 @@ class Plan:
         workspace: the bytes that the engine asked for, which `workspace_limit` bounds.
         temporaries: the bytes that adapters keep their copies in.
         copies: the name of each operand that is copied, and the reason.
-        needs_repair: it may get NaN or infinity wrong, so another pass must go over its result.
+        needs_repair: it gets some values wrong, such as NaN, so another pass must go over them.
         fused: one library kernel computes the product, its addends and its activation.
         kernel: what tells its kernel from the library's others, where `algorithm` does not.
         slow: it takes many times as long as the usual plans, on a problem large enough to matter.

@@ -67,7 +67,11 @@ def test_each_norm_and_its_gradient(kind):
         (backward, (x, x, each, bias and saved, saved, None, None, None)),
     ]:
         info, kernels = plan(op, tensors, (kind, -1), engine="graph")
-        assert (info.copies, kernels) == ((), [])
+        assert info.copies == ()
+        if op is norm.BATCH_BACKWARD:  # Its repair decides, and then may run again.
+            assert b"batch_norm_cancels" in kernels.pop(0)
+            kernels = [image for image in kernels if b"batch_norm_backward" not in image]
+        assert kernels == []
 
 
 @pytest.mark.parametrize("activation", [None, ("gelu", 0.0), ("gelu_tanh", 0.0)])

@@ -36,7 +36,10 @@ def run_all():
     for engine in ("auto", "kernel", "classic"):
         entries = [of("reduce", X, "norm2", 3), *RARE_CALLS]
         with Cudnn(engine=engine) as dnn:
-            for entry in entries if engine == "classic" else [*entries, *OPERATIONS.values()]:
+            more = (
+                [OPERATIONS["batch_norm_backward"]] if engine == "classic" else OPERATIONS.values()
+            )
+            for entry in [*entries, *more]:
                 with suppress(NotSupportedError):
                     entry(dnn)()
     with Cudnn() as dnn:

@@ -7,6 +7,7 @@
 //
 // The template before this one defines struct State, with:
 //   static State empty()
+//   void start(results)                 with STARTS, reads what is kept before anything else runs
 //   void absorb(inputs, lane, call)     takes in one element
 //   void merge(State other)
 //   void settle(count, call)            runs once, when all has been merged
@@ -14,8 +15,9 @@
 //   auto apply(inputs, lane, call)      gives one element of the full-sized output
 //
 // Defined by reduction.py: STATE_BYTES; KEPT_RANK and REDUCED_RANK; INNER, whether packs lie along a reduced
-// axis; TAIL; UNROLL; the steps of this launch, ABSORB, SAVE, EMIT and APPLY;
-// RESULTS(X), with X(name); and PACKED, whether a thread's results are stored as vectors.
+// axis; TAIL; UNROLL; the steps of this launch, ABSORB, SAVE, EMIT and APPLY; RUN, the most packs that
+// a state absorbs in turn, or 0; RESULTS(X), with X(name); and PACKED, whether a thread's results are
+// stored as vectors. A plan may add ONLY_IF, an expression without which no launch does anything.
 
 struct Geometry {
     OffsetCalculator<KEPT_RANK> kept; // One of the two counts packs.
@@ -128,6 +130,10 @@ void each_pack(const Call &call, const Geometry &g, const index_t (&base)[OPERAN
 
 extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, const Geometry g)
 {
+#ifdef ONLY_IF
+    if (!(ONLY_IF))
+        return;
+#endif
     int lanes = 1 << g.reduced_lanes_log2, kept_lanes = THREADS >> g.reduced_lanes_log2;
     int spacing_log2 = INNER ? 0 : 31 - __clz(kept_lanes);
     int lane = threadIdx.x >> spacing_log2 & (lanes - 1);
@@ -137,18 +143,46 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
     index_t base[OPERANDS] = {};
     g.kept.add_offsets(active ? kept : 0, base);
 
-    State states[STATES];
+#if PACKED
+#define X(name) Words<name##_t> packed_##name;
+    RESULTS(X)
+#undef X
+#define X(name) {packed_##name.pack.lanes + s, call},
+#else
+#define X(name) {call.name + base[name##_operand] + s * index_t(g.steps[name##_operand]), call},
+#endif
+    auto results_of = [&](int s) { return Results{RESULTS(X)}; };
+#undef X
+
+    State states[STATES], fresh[STATES], earlier_runs[STATES];
 #pragma unroll
-    for (int s = 0; s < STATES; s++)
-        states[s] = State::empty();
+    for (int s = 0; s < STATES; s++) {
+        fresh[s] = State::empty();
+#if defined(STARTS) && (ABSORB || EMIT)
+        fresh[s].start(results_of(s));
+#endif
+        states[s] = earlier_runs[s] = fresh[s];
+    }
 #if ABSORB
+    uint32 taken = 0;
     if (active)
         each_pack(call, g, base, lane, lanes, [&](const Inputs &inputs, index_t, int count) {
 #pragma unroll
             for (int i = 0; i < WIDTH; i++)
                 if (i < count)
                     states[INNER ? 0 : i].absorb(inputs, i, call);
+            if (RUN && ++taken == RUN) {
+                taken = 0;
+#pragma unroll
+                for (int s = 0; s < STATES; s++) {
+                    earlier_runs[s].merge(states[s]);
+                    states[s] = fresh[s];
+                }
+            }
         });
+#pragma unroll
+    for (int s = 0; RUN && s < STATES; s++)
+        states[s].merge(earlier_runs[s]);
 #else
     // A launch that only applies reads one merged state, and needs no more merging.
     const State *saved = (const State *)(call.scratch + g.saved_from);
@@ -165,11 +199,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
             }
 #endif
 
-#if PACKED
-#define X(name) Words<name##_t> packed_##name;
-    RESULTS(X)
-#undef X
-#endif
 #pragma unroll
     for (int s = 0; s < STATES; s++) {
         if (ABSORB || !APPLY)
@@ -179,14 +208,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
         if (!active || lane != 0)
             continue;
 #if EMIT
-#if PACKED
-#define X(name) {packed_##name.pack.lanes + s, call},
-#else
-#define X(name) \
-    {call.name + base[name##_operand] + s * index_t(g.steps[name##_operand]), call},
-#endif
-        Results results = {RESULTS(X)};
-#undef X
+        Results results = results_of(s);
         states[s].emit(results, call);
 #endif
 #if SAVE

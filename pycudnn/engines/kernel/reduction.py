@@ -20,6 +20,9 @@ _ALGORITHM = "sweep"
 """What `last_plan` calls this kernel. Programs may compare it, so it stays."""
 _WARP = 32
 _THREADS_PER_MULTIPROCESSOR = 2048
+_MOST_IN_TURN, _RUN = 2048, 512
+"""The error of adding terms in turn grows with their number. A thread that has more than the first
+of these, as it may with no workspace for slices, adds them in runs of the second."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,13 @@ class _Launch:
     @property
     def blocks(self) -> int:
         return ceil_div(self.kept_count, self.threads // self.lanes)
+
+    @property
+    def run(self) -> int:
+        """The packs in a run, or 0 where a thread needs no runs."""
+        terms = self.packing.width if self.inner else 1
+        is_long = self.reduced_count * terms > _MOST_IN_TURN * self.lanes * self.slices
+        return _RUN // terms * is_long
 
 
 def resident_threads(target: Target) -> int:
@@ -183,6 +193,7 @@ def _launch_plan(
         "TAIL": int(packing.tail),
         "PACKED": int(_stores_vectors(reducer, launch)),
         "UNROLL": 8 if packing.width * operands[0].tensor.itemsize <= 4 else 4,
+        "RUN": launch.run * ("ABSORB" in steps),
         "STATE_BYTES": reducer.state_bytes,
         "RESULTS(X)": " ".join(f"X({result.name})" for result in reducer.results),
     }

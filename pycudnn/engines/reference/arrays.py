@@ -34,6 +34,12 @@ def summable(factor: Array, result: str) -> Array:
     return factor.astype(np.int64 if result == "int32" else np.float64)
 
 
+def total(terms: Array, axes: tuple[int, ...]) -> Array:
+    """A sum that keeps its axes. Along all but the fastest, NumPy adds in turn, and so drifts."""
+    longer = np.longdouble if terms.dtype == np.float64 else None
+    return np.asarray(terms.sum(axes, longer, keepdims=True), terms.dtype)
+
+
 def engine(compute: Callable[..., Any]) -> Engine:
     """`compute(problem, ...)` gets the operands and scalars that its parameters name, with floats
     as float64 and complex numbers as complex128, and in `**` all that it reads. It returns the

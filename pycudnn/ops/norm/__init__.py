@@ -11,6 +11,7 @@ from pycudnn.ops.norm.problem import Norm, NormKind
 from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import Ints, scalar
 from pycudnn.problems.problem import Problem
+from pycudnn.runner.adapters import repairing
 from pycudnn.runner.operation import Operation
 
 
@@ -97,7 +98,11 @@ RMS_BACKWARD = replace(
 BATCH_BACKWARD = replace(
     LAYER_BACKWARD,
     name="batch_norm_backward",
-    engines={**LAYER_BACKWARD.engines, "classic": classic.plan_backward},
+    engines={
+        **LAYER_BACKWARD.engines,
+        "graph": repairing(graph.plan, kernel.repair_backward),
+        "classic": repairing(classic.plan_backward, kernel.repair_backward),
+    },
     prefers=_batch_engine,
 )
 

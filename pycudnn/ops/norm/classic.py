@@ -1,13 +1,14 @@
 """cudnnBatchNormalizationForwardInference, ForwardTraining and Backward."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import prod
 
 from pycudnn import raw
 from pycudnn._ffi import lib
 from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Split, Target
-from pycudnn.engines.answers import rewrite_to
+from pycudnn.engines.answers import changing_plans, rewrite_to
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
 from pycudnn.ops.norm.problem import FULL_SIZED, Norm
@@ -108,4 +109,5 @@ def plan_backward(problem: Problem[Norm], target: Target) -> Answer:
     )
     plain = partial(_call, lib.cudnnBatchNormalizationBackward, signature, problem, target)
     quick = [Choice("quick", partial(_quick_gradient, problem, target))]
-    return Choices([*quick * has_quick_gradient(problem["x"]), Choice("", plain)])
+    choices = Choices([*quick * has_quick_gradient(problem["x"]), Choice("", plain)])
+    return changing_plans(choices, partial(replace, needs_repair=True))

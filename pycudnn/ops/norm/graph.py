@@ -62,4 +62,5 @@ def plan(problem: Problem[Norm], target: Target) -> Answer:
         ports["epsilon"] = graph.value("eps")
         graph.add("NORM_FORWARD", ports, mode=norm.kind.upper(), phase="TRAINING")
     # These kernels may wait for all of their blocks, which another kernel could keep off the GPU.
-    return changing_plans(search(graph, target), partial(replace, runs_alone=True))
+    marked = partial(replace, runs_alone=True, needs_repair=norm.per_channel and "dy" in ports)
+    return changing_plans(search(graph, target), marked)

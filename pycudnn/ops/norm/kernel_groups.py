@@ -14,8 +14,8 @@ from pycudnn.engines.kernel.reduction import Reducer, reduction_plan
 from pycudnn.engines.kernel.source import Operand, index_along, named
 from pycudnn.engines.plan import Offset
 from pycudnn.engines.steps import Steps
-from pycudnn.ops.norm.kernel_rows import parameter_sums
 from pycudnn.ops.norm.problem import Norm
+from pycudnn.ops.norm.sums import ORIGIN, parameter_sums
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
@@ -75,10 +75,10 @@ class _Passes:
         self._places |= {name: start, other_name: start.moved(half.nbytes)}
         return [Operand(name, half), Operand(other_name, half.moved(half.nbytes))]
 
-    def centres_and_gains(self) -> list[Operand]:
+    def centres_and_gains(self, centre: str = "mean") -> list[Operand]:
         gain = "value_t(inverse)" + " * scale" * ("scale" in self._problem.tensors)
         inputs = named(self._problem, "mean", "inverse", "scale")
-        return self.spread(inputs, centre="mean", gain=gain)
+        return self.spread(inputs, centre=centre, gain=gain)
 
     def sums(
         self, inputs: Sequence[Operand], axes: Shape, results: Sequence[Operand], *terms: str
@@ -105,7 +105,7 @@ def plan_training(problem: Problem[Norm], target: Target) -> Plan:
             results,
             defines={"CENTRED": 1, "RUNNING": 0, **own},
             template=Path(__file__).parent / "norm_training.cu",
-            words=4,
+            words=5,
             scalars=["eps"],
         )
         passes.add(reduction_plan(reducer, target))
@@ -122,20 +122,24 @@ def plan_training(problem: Problem[Norm], target: Target) -> Plan:
 
 def plan_backward(problem: Problem[Norm], target: Target) -> Plan:
     passes, full = _Passes(problem, target), named(problem, "x", "dy")
-    inverse, scale = named(problem, "inverse"), named(problem, "scale")
-    centre, gain = passes.centres_and_gains()
+    saved, scale = named(problem, "mean", "inverse"), named(problem, "scale")
+    centre, gain = passes.centres_and_gains(ORIGIN)
+    offset = f"(mean - {ORIGIN})"
+    centred = f"(products - {offset} * totals)"
     by_channel = passes.per_channel("products", "totals")
     passes.sums([*full, centre], passes.spatial, by_channel, "dy * (x - centre)", "dy")
     by_group = passes.per_group("group_product", "group_total")
-    passes.sums([*by_channel, gain], (_MEMBERS,), by_group, "products * gain", "totals * gain")
+    terms = f"{centred} * gain", "totals * gain"
+    passes.sums([*by_channel, gain, *saved], (_MEMBERS,), by_group, *terms)
+    steepness = "group_product * value_t(call.share) * inverse * inverse"
     slope, shift = passes.spread(
-        [*by_group, *inverse],
-        slope="group_product * value_t(call.share) * inverse * inverse",
-        shift="group_total * value_t(call.share)",
+        [*by_group, *saved],
+        slope=steepness,
+        shift=f"group_total * value_t(call.share) - {offset} * ({steepness})",
     )
     inputs, result = [*full, centre, gain, slope, shift], "dy * gain - shift - (x - centre) * slope"
     passes.add(elementwise_plan(problem, target, "group_norm_backward", inputs, result))
     if scale:
         gradients = named(problem, "dscale", "dbias")
-        passes.sums([*by_channel, *inverse], (0,), gradients, "products * inverse", "totals")
+        passes.sums([*by_channel, *saved], (0,), gradients, f"{centred} * inverse", "totals")
     return passes.plan()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
-from pycudnn.engines.kernel.reduction import Reducer, reduction_plan
 from pycudnn.engines.kernel.source import (
     THREADS,
     Axis,
@@ -21,6 +20,7 @@ from pycudnn.engines.kernel.source import (
 )
 from pycudnn.engines.steps import Steps
 from pycudnn.ops.norm.problem import Norm
+from pycudnn.ops.norm.sums import parameter_sums
 from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor, ceil_div
@@ -99,28 +99,6 @@ def plan_training(problem: Problem[Norm], target: Target) -> Plan | None:
     if rows is None:
         return None
     return rows.plan(target, ceil_div(rows.count * rows.lanes, rows.threads), BACKWARD=0)
-
-
-def parameter_sums(
-    problem: Problem[Norm],
-    target: Target,
-    inputs: Sequence[Operand],
-    axes: Sequence[int],
-    gradients: Sequence[Operand],
-    terms: Sequence[str],
-) -> Plan:
-    """Sums a term, an expression of the inputs, for the gradient of the scale, and of any bias."""
-    reducer = Reducer(
-        f"{problem.params.kind}_norm_parameters",
-        accumulator(problem.output.dtype),
-        inputs,
-        axes,
-        gradients,
-        defines=dict(zip(("FOR_SCALE", "FOR_BIAS"), terms)),
-        template=Path(__file__).parent / "norm_parameters.cu",
-        words=2,
-    )
-    return reduction_plan(reducer, target)
 
 
 def plan_backward(problem: Problem[Norm], target: Target) -> Plan | None:

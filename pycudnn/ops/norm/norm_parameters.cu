@@ -4,7 +4,7 @@
 // the two sums.
 
 struct State {
-    value_t for_scale, for_bias;
+    value_t for_scale, for_bias, lost;
 
     static State empty() { return {}; }
 
@@ -13,17 +13,17 @@ struct State {
         NAME_INPUTS
         for_scale += FOR_SCALE;
 #ifdef FOR_BIAS
-        for_bias += FOR_BIAS;
+        add(for_bias, lost, FOR_BIAS);
 #endif
     }
 
     void merge(State other)
     {
         for_scale += other.for_scale;
-        for_bias += other.for_bias;
+        add(for_bias, lost += other.lost, other.for_bias);
     }
 
-    void settle(int64, const Call &) {}
+    void settle(int64, const Call &) { for_bias = restored(for_bias, lost); }
 
     template <class Results> void emit(Results &results, const Call &) const
     {

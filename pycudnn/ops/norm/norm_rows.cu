@@ -86,17 +86,22 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
     Inputs held[PACKS];
     EACH_PACK(p) held[p] = row.read(call, g, p);
 
-    value_t centre[1] = {}, variance[1] = {};
+    value_t centre = 0, variance[1] = {};
     if (CENTRED) {
-        // Summing distances from the row's first element makes the mean of a constant row exact.
+        // Distances from the row's first element keep the digits of a large mean, and make that of a
+        // constant row exact. Any other mean is smaller than they are, and x itself sums to it better.
         const value_t first = widen(call.x[row.base[0]]);
         const value_t origin = isfinite(first) ? first : 0;
-        EACH_PACK(p) EACH_LANE centre[0] += widen(held[p].x.lanes[lane]) - origin;
-        average(centre, g, 0);
-        centre[0] += origin;
+        value_t means[2] = {};
+        EACH_PACK(p) EACH_LANE {
+            means[0] += widen(held[p].x.lanes[lane]);
+            means[1] += widen(held[p].x.lanes[lane]) - origin;
+        }
+        average(means, g, 0);
+        centre = 16 * fabs(means[1]) < fabs(means[0]) ? origin + means[1] : means[0];
     }
     EACH_PACK(p) EACH_LANE {
-        value_t distance = widen(held[p].x.lanes[lane]) - centre[0];
+        value_t distance = widen(held[p].x.lanes[lane]) - centre;
         variance[0] += distance * distance;
     }
     average(variance, g, 1);
@@ -104,7 +109,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 
     if (row.packs && threadIdx.x % LANES == 0) {
 #if CENTRED
-        call.mean[row.base[mean_operand]] = centre[0];
+        call.mean[row.base[mean_operand]] = centre;
 #endif
         call.inverse[row.base[inverse_operand]] = gain;
     }
@@ -114,7 +119,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
         value_t values[WIDTH];
         EACH_LANE {
             NAME_INPUTS
-            values[lane] = (x - centre[0]) * gain * scale + bias;
+            values[lane] = (x - centre) * gain * scale + bias;
         }
         row.write(call, g, p, values);
     }

@@ -19,6 +19,7 @@ struct State {
     value_t centre;
     union { value_t sum, gain; };
     union { value_t squares, variance; };
+    value_t plain; // The sum of x itself.
 
     static State empty() { return {}; }
 
@@ -26,7 +27,7 @@ struct State {
     {
         NAME_INPUTS
 #ifdef FROM_PARTS
-        merge({{1}, x, {part_sum}, {part_squares}});
+        merge({{1}, x, {part_sum}, {part_squares}, x + part_sum});
 #else
         if (CENTRED && (!INNER || lane == 0) && count == 0 && isfinite(x))
             centre = x;
@@ -35,6 +36,7 @@ struct State {
         if (CENTRED) {
             count += 1;
             sum += distance;
+            plain += x;
         }
 #endif
     }
@@ -57,12 +59,27 @@ struct State {
             other.recentre(centre);
             count += other.count;
             sum += other.sum;
+            plain += other.plain;
         }
         squares += other.squares;
     }
 
+    // A mean near zero is smaller than the distances are, and the plain sum has more of its digits.
+    void refine_mean(value_t share)
+    {
+        value_t mean = plain * share, rest = sum * share;
+        if (CENTRED && 16 * mean * mean < squares * share - rest * rest) {
+            recentre(mean);
+            sum = 0;
+        }
+    }
+
 #ifdef TO_PARTS
-    void settle(int64 elements, const Call &) { count = elements; }
+    void settle(int64 elements, const Call &)
+    {
+        count = elements;
+        refine_mean(1 / count);
+    }
 
     template <class Results> void emit(Results &results, const Call &) const
     {
@@ -73,8 +90,9 @@ struct State {
 #else
     void settle(int64 elements, const Call &call)
     {
-        value_t share = 1 / value_t(elements), rest = sum * share;
-        value_t spread = squares * share - rest * rest;
+        value_t share = 1 / value_t(elements);
+        refine_mean(share);
+        value_t rest = sum * share, spread = squares * share - rest * rest;
         centre += rest;
         variance = spread < 0 ? 0 : spread;
         gain = rsqrt(variance + value_t(call.eps));

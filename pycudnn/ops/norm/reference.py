@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pycudnn.engines.reference.arrays import Array, engine
+from pycudnn.engines.reference.arrays import Array, engine, total
 from pycudnn.ops.norm.problem import Norm
 from pycudnn.problems.problem import Problem
 
@@ -32,7 +32,7 @@ def plan_training(
 ) -> tuple[Array | None, ...]:
     norm = problem.params
     mean = _mean(x, norm) if norm.centred else np.zeros(())
-    var = np.square(x - mean).mean(norm.axes, keepdims=True)
+    var = total(np.square(x - mean), norm.axes) / norm.count
     inverse = 1 / np.sqrt(var + eps)
     if running_mean is not None and running_var is not None:
         running_mean = (1 - momentum) * running_mean + momentum * mean
@@ -65,8 +65,10 @@ def plan_backward(
     norm = problem.params
     unit = (x if mean is None else x - mean) * inverse
     pull = _affine(dy, scale, None)
-    dx = pull - unit * (pull * unit).mean(norm.axes, keepdims=True)
+    dx = pull - unit * (total(pull * unit, norm.axes) / norm.count)
     if norm.centred:
-        dx -= pull.mean(norm.axes, keepdims=True)
-    dscale, dbias = (terms.sum(norm.shared_axes, keepdims=True) for terms in (dy * unit, dy))
+        dx -= total(pull, norm.axes) / norm.count
+    # A small mean rounds most of x - mean the same way, which a dy of one sign would add up.
+    finer = unit if mean is None else (x - mean.astype(np.longdouble)) * inverse
+    dscale, dbias = (total(terms, norm.shared_axes) for terms in (dy * finer, dy))
     return dx * inverse, dscale, dbias

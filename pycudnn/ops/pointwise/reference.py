@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pycudnn.engines.reference.arrays import element, engine
+from pycudnn.engines.reference.arrays import element, engine, total
 from pycudnn.engines.reference.formulas import Formula, erf, gated
 from pycudnn.ops.pointwise.problem import NAMES, SIGNATURES, Pointwise
 from pycudnn.problems.problem import Problem
@@ -116,5 +116,5 @@ def backward(problem: Problem[Pointwise], **given: Any) -> list[Any]:
     times: Formula = gated if problem.params.flat_in_part else np.multiply
     for slope, output in zip(_ROWS[problem.params.op][1:], problem.outputs.values()):
         spread = tuple(a for a, size in enumerate(output.shape) if size == 1) if output else ()
-        gradients.append(output and np.sum(times(dy, slope(*operands)), spread, keepdims=True))
+        gradients.append(output and total(np.asarray(times(dy, slope(*operands))), spread))
     return gradients

@@ -61,7 +61,8 @@ def _order(problem: Problem[Reduction]) -> list[int]:
 
 
 def _rows(problem: Problem[Reduction], array: Array) -> Array:
-    moved = array.transpose(_order(problem))
+    """Each lies dense, since NumPy sums in pairs only along the fastest axis."""
+    moved = np.asarray(array.transpose(_order(problem)), order="C")
     return moved.reshape(*moved.shape[: moved.ndim - len(problem.params.axes)], -1)
 
 

@@ -1,0 +1,97 @@
+"""Sums whose rounding errors all lean one way, or whose terms are far larger than their result."""
+
+import numpy as np
+import pytest
+from support import REFERENCE, assert_within, normal, viewed, wide
+
+from pycudnn import Cudnn
+from pycudnn.ops.norm import kernel
+
+
+@pytest.fixture(params=[2**30, 0], ids=["workspace", "no workspace"])
+def limited(request, device):
+    """With no workspace there are no slices, so each thread has many more terms."""
+    with Cudnn(device, workspace_limit=request.param) as handle:
+        yield handle
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("shape", "axis"), [((2**23,), 0), ((2**18, 32), 0), ((3, 2**21 + 1), 1)])
+def test_a_sum_of_one_value_does_not_drift(limited, shape, axis, dtype):
+    x = np.full(shape, 0.1, dtype)
+    expected = wide(x).take(0, axis) * shape[axis]
+    assert_within(limited.reduce(x, "sum", axis), np.asarray(expected), ulps=128)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_runs_lose_no_element(limited, axis):
+    x = np.ascontiguousarray(np.moveaxis(np.rint(3 * normal((2**20 + 4, 4))), 0, axis))
+    np.testing.assert_array_equal(limited.reduce(x, "sum", axis), wide(x).sum(axis))
+    np.testing.assert_array_equal(limited.reduce(x, "argmax", axis), x.argmax(axis))
+    expected = REFERENCE.softmax(wide(x), axis)
+    assert_within(limited.softmax(x, axis), expected, ulps=128)
+
+
+def test_a_cumulative_sum_of_one_value_does_not_drift(dnn):
+    x = np.full(70000, 1e6 + 0.1)
+    assert_within(dnn.cumsum(x, 0), x * np.arange(1, 70001), ulps=32)
+
+
+@pytest.mark.parametrize("view", ["first", "last", "fortran"])
+@pytest.mark.parametrize(("shape", "groups"), [((3, 16, 32, 32), 1), ((3, 8, 96, 128), 2)])
+def test_a_mean_near_zero_keeps_its_digits(limited, shape, groups, view):
+    x = normal(shape)
+    x[:, 0, 0, 0] = 30
+    rows = wide(x).reshape(3, groups, -1)
+    _, saved = limited.group_norm(viewed(x, view, limited), groups)
+    assert_within(saved.mean, rows.mean(-1), rows.shape[-1] ** -0.5, ulps=32)
+
+
+def assert_a_constant_dy_cancels(dnn, kind, x, view, value, *groups):
+    """y has a mean of 0 whatever x is, so dx is 0, and so is dscale where a channel is a group."""
+    scale, dy = np.ones(x.shape[1], np.result_type(x, np.float32)), np.full_like(x, value)
+    forward = getattr(REFERENCE, f"{kind}_norm" + "_training" * (kind == "batch"))
+    _, saved = forward(x, *groups, scale, scale)
+    given = viewed(x, view, dnn), viewed(dy, view, dnn)
+    dx, dscale, dbias = getattr(dnn, f"{kind}_norm_backward")(*given, *groups, scale, saved)
+    exact = getattr(REFERENCE, f"{kind}_norm_backward")(
+        wide(x), wide(dy), *groups, wide(scale), (*map(wide, saved[:2]), saved.eps)
+    )
+    size = abs(value) * np.finfo(scale.dtype).eps
+    assert abs(wide(dx) - exact[0]).max() <= 4 * size + np.finfo(x.dtype).smallest_subnormal
+    assert_within(dscale, exact[1], abs(value) * (x.size / scale.size) ** 0.5, ulps=32)
+    assert_within(dbias, exact[2], ulps=4)
+
+
+@pytest.mark.parametrize("view", ["first", "last"])
+@pytest.mark.parametrize(("dtype", "value"), [("f2", 1), ("f4", 1000.1), ("f8", 1000.1)])
+@pytest.mark.parametrize("kind", [("batch",), ("instance",), ("group", 2), ("group", 8)], ids=str)
+def test_a_constant_dy_cancels(limited, kind, dtype, value, view):
+    x = normal((2, 8, 128, 257), dtype)
+    assert_a_constant_dy_cancels(limited, kind[0], x, view, value, *kind[1:])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("value", [1, -0.1])
+@pytest.mark.parametrize(
+    ("engine", "dtype", "view"),
+    [("graph", "f2", "last"), ("classic", "f2", "last"), ("classic", "f4", "first")],
+)
+def test_a_constant_dy_cancels_after_cudnn(engine, dtype, view, value):
+    with Cudnn(engine=engine) as dnn:
+        assert_a_constant_dy_cancels(dnn, "batch", normal((11, 32, 56, 56), dtype), view, value)
+        assert dnn.last_plan.engine == engine
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("engine", ["graph", "classic"])
+def test_cudnns_gradient_stands_unless_dy_is_mostly_its_mean(monkeypatch, engine):
+    monkeypatch.setattr(kernel, "ORIGIN", "value_t(NAN)")  # It marks what our kernel computes.
+    x, dy = (normal((8, 32, 16, 16), np.float16, seed) for seed in range(2))
+    scale = np.ones(32, np.float32)
+    _, saved = REFERENCE.batch_norm_training(x, scale, scale)
+    with Cudnn(engine=engine) as dnn:
+        for given, again in [(dy, False), (dy + 20, True), (dy + 1, False), (dy * (dy > 2), False)]:
+            arrays = (viewed(each, "last", dnn) for each in (x, given))
+            _, dscale, _ = dnn.batch_norm_backward(*arrays, scale, saved)
+            np.testing.assert_array_equal(np.isnan(wide(dscale)), again)
