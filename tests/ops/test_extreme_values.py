@@ -125,6 +125,20 @@ def test_a_flat_slope_selects(dnn, name):
         np.testing.assert_allclose(dx, expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("op", "operands"),
+    [
+        *((op, [[100, 1000, INF]]) for op in ("exp", "expm1", "sinh", "cosh")),
+        *((op, [[1e-30, 1e-35, 0]]) for op in ("reciprocal", "rsqrt")),
+        ("pow", [[10, 10, INF], [50, 500, 2]]),
+        ("divide", [[1, 1, 1], [1e-20, 1e-30, 0]]),
+    ],
+)
+def test_a_dy_of_zero_gives_zero_where_a_slope_has_only_overflowed(dnn, op, operands):
+    for gradient in dnn.pointwise_backward(op, list(np.float32(operands)), np.zeros(3, "f4")):
+        assert_equal(gradient, [0, 0, NAN])
+
+
 def test_only_the_extreme_gets_an_infinite_gradient(dnn):
     assert_equal(dnn.reduce_backward(X, np.float32(1), np.float32(INF), "max"), [0, INF])
 

@@ -8,7 +8,7 @@ from pycudnn.engines.kernel.reduction import SUM, Reducer, reduction_plan
 from pycudnn.engines.kernel.source import Operand, named, number
 from pycudnn.engines.steps import in_turn
 from pycudnn.ops.pointwise.complex_kernel import complex_plan
-from pycudnn.ops.pointwise.problem import NAMES, Pointwise
+from pycudnn.ops.pointwise.problem import NAMES, SIGNATURES, Pointwise
 from pycudnn.problems.dtypes import COMPLEX, INTEGERS, accumulator
 from pycudnn.problems.numbers import halves
 from pycudnn.problems.problem import Problem
@@ -125,11 +125,22 @@ def forward(problem: Problem[Pointwise], target: Target) -> Plan:
     return real.plan(problem, target) if real else complex_plan(problem, target)
 
 
+def _times_dy(pointwise: Pointwise, slope: str) -> str:
+    if pointwise.flat_in_part:
+        return f"gated(dy, {slope})"
+    product = f"dy * value_t({slope})"
+    if not pointwise.steep:
+        return product
+    names = NAMES[: SIGNATURES[pointwise.op].arity]
+    ordinary = " && ".join(f"isfinite(value_t({name})) && {name} != 0" for name in names)
+    return f"(dy == 0 && isinf(value_t({slope})) && {ordinary} ? value_t(0) : {product})"
+
+
 def backward(problem: Problem[Pointwise], target: Target) -> Plan:
     pointwise, plans = problem.params, []
     name, value = f"{pointwise.op}_backward", accumulator(pointwise.dtype)
     for slope, (output, tensor) in zip(_ROWS[pointwise.op][1:], problem.outputs.items()):
-        term = f"gated(dy, {slope})" if pointwise.flat_in_part else f"dy * value_t({slope})"
+        term = _times_dy(pointwise, slope)
         if tensor and tensor.shape == problem["dy"].shape:
             plans.append(_map(problem, target, name, term, output))
         elif tensor:

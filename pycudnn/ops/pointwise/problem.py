@@ -114,6 +114,13 @@ class Pointwise:
         """Whether a slope of 0 gives a gradient of 0 even for a dy that is not finite."""
         return self.op in (*_CHOOSING, "abs", "mod", "fmod")
 
+    @property
+    def steep(self) -> bool:
+        """Whether a slope may overflow, which is all that makes it infinite at finite operands
+        other than 0. A dy of 0 still gives a gradient of 0 there.
+        """
+        return self.op in ("exp", "expm1", "sinh", "cosh", "pow", "divide", "reciprocal", "rsqrt")
+
 
 def split_numbers(
     method: str, operands: Sequence[Any]

@@ -113,8 +113,16 @@ def forward(problem: Problem[Pointwise], **given: Any) -> Any:
 @engine
 def backward(problem: Problem[Pointwise], **given: Any) -> list[Any]:
     dy, operands, gradients = given["dy"], _operands(problem.params, given), []
-    times: Formula = gated if problem.params.flat_in_part else np.multiply
+
+    def times_dy(slope: Any) -> Any:
+        if problem.params.flat_in_part:
+            return gated(dy, slope)
+        overflowed = problem.params.steep & np.isinf(slope)
+        for operand in operands:
+            overflowed = overflowed & np.isfinite(operand) & (operand != 0)
+        return np.where(overflowed & (dy == 0), 0.0, dy * slope)
+
     for slope, output in zip(_ROWS[problem.params.op][1:], problem.outputs.values()):
         spread = tuple(a for a, size in enumerate(output.shape) if size == 1) if output else ()
-        gradients.append(output and total(np.asarray(times(dy, slope(*operands))), spread))
+        gradients.append(output and total(times_dy(slope(*operands)), spread))
     return gradients
