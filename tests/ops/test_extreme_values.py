@@ -139,6 +139,12 @@ def test_a_dy_of_zero_gives_zero_where_a_slope_has_only_overflowed(dnn, op, oper
         assert_equal(gradient, [0, 0, NAN])
 
 
+@pytest.mark.parametrize(("mode", "x"), [("silu", [-87.5, -88.5, -90]), ("gelu_tanh", [-10.05])])
+def test_an_activation_keeps_its_tail_while_that_is_a_normal_float(dnn, mode, x):
+    x = np.float32(x)
+    np.testing.assert_allclose(dnn.activation(x, mode), REFERENCE.activation(wide(x), mode), 1e-4)
+
+
 def test_only_the_extreme_gets_an_infinite_gradient(dnn):
     assert_equal(dnn.reduce_backward(X, np.float32(1), np.float32(INF), "max"), [0, INF])
 
