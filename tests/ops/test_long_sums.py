@@ -37,6 +37,11 @@ def test_a_cumulative_sum_of_one_value_does_not_drift(dnn):
     assert_within(dnn.cumsum(x, 0), x * np.arange(1, 70001), ulps=32)
 
 
+def test_the_gradient_of_a_long_ctc_walk_does_not_drift(dnn):
+    _, dx = dnn.ctc_loss(np.zeros((600, 1, 5)), [[1]], None, [0])
+    assert_within(dx, np.broadcast_to([-0.8, 0.2, 0.2, 0.2, 0.2], dx.shape))
+
+
 @pytest.mark.parametrize("view", ["first", "last", "fortran"])
 @pytest.mark.parametrize(("shape", "groups"), [((3, 16, 32, 32), 1), ((3, 8, 96, 128), 2)])
 def test_a_mean_near_zero_keeps_its_digits(limited, shape, groups, view):

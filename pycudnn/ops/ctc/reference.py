@@ -34,7 +34,9 @@ def _sample(x: Array, label: Array, blank: int) -> tuple[float, Array | float]:
         return -total, total if np.isnan(total) else 0.0
     backward = _arrivals(emitted[::-1, ::-1], states[::-1])[::-1, ::-1]
     dx = np.exp(logs)
-    np.subtract.at(dx.T, states, np.exp(forward + backward - total).T)
+    # Each step's shares sum to 1. Dividing by that sum takes out the drift of a long walk.
+    shares = np.exp(forward + backward - total)
+    np.subtract.at(dx.T, states, (shares / shares.sum(1, keepdims=True)).T)
     return max(0.0, -total), dx
 
 
