@@ -1,7 +1,8 @@
 """Finds out, by trying, whether a library's kernel keeps NaN and infinity.
 
 Its notes do not tell. In 9.19 a fused TF32 ReLU loses NaN, and a float16 kernel for images of few
-channels turns -inf into 0. A term that a kernel leaves out of its sum shows in the same way.
+channels turns -inf into 0. A term that a kernel leaves out of its sum shows in the same way, and so
+does a slope or a ceiling that it leaves out of its ReLU.
 """
 
 import logging
@@ -71,8 +72,9 @@ def on_trial(
             out, mode = problem.output, problem.activation and problem.activation[0]
             dtypes = tuple((name, tensor.dtype) for name, tensor in problem.tensors.items())
             kernel = target.gpu_queue.gpu.architecture, found.kernel or found.algorithm
+            tests = len(_survivors(problem, probe.operand)), _ceiling(problem) < inf
             key, verdicts = (
-                (kernel, dtypes, mode, out.rank, out.layout),
+                (kernel, dtypes, mode, tests, out.rank, out.layout),
                 _verdicts if probe.per_kernel else {},
             )
             if key not in verdicts:
@@ -83,9 +85,8 @@ def on_trial(
                 release_queued()
             if not (lost := verdicts.get(key)):
                 return found
-            return mend(problem, target, found, lost) or Refusal(
-                f"a kernel loses {next(iter(lost))}"
-            )
+            what = "its ceiling" if inf in lost and _ceiling(problem) < inf else next(iter(lost))
+            return mend(problem, target, found, lost) or Refusal(f"a kernel loses {what}")
 
         return changing_plans(engine(problem, target), tried)
 
@@ -102,6 +103,13 @@ def _survivors(problem: Problem[Any], operand: str) -> list[float]:
     with np.errstate(all="ignore"):
         ends = ACTIVATIONS[mode][0](np.array([-inf, inf]), coef)
     return [nan, *(value for value, end in zip((-inf, inf), ends) if np.isinf(end))]
+
+
+def _ceiling(problem: Problem[Any]) -> float:
+    """What no result may pass, with room for its rounding."""
+    mode, coef = problem.activation or ("", inf)
+    shows = mode == "clipped_relu" and (problem.output.dtype != "float16" or coef < 65504)
+    return 1.01 * coef if shows else inf
 
 
 def _lost_values(plan: Plan, problem: Problem[Any], probe: Probe, target: Target) -> Lost:
@@ -124,6 +132,8 @@ def _lost_values(plan: Plan, problem: Problem[Any], probe: Probe, target: Target
         }
         if lost and not probe.element and result(4.0, stream) == result(-4.0, stream):
             raise _Inconclusive("the middle of its result reads only padding")
+        if (ceiling := _ceiling(problem)) < inf and (got := result(inf, stream)) > ceiling:
+            lost[inf] = got
         return lost
 
     return target.gpu_queue.run_aside(trial)

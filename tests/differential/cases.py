@@ -146,6 +146,9 @@ def keywords(**options):
 
 def activation_option(d):
     mode = d.pick(*[None] * 4, "relu", "relu", "gelu_tanh", *MODES)
+    if mode and ActivationDescriptor(mode).coef is not None and d.flag():
+        # Few results reach the default ceiling of 6, so a kernel could ignore it unseen.
+        return f", activation=ActivationDescriptor({mode!r}, coef=0.5)"
     return f", activation={mode!r}" * bool(mode)
 
 

@@ -28,7 +28,7 @@ from differential.arrays import (
     shape_of_matmul,
     widest,
 )
-from pycudnn import Cudnn, NotSupportedError, RnnDescriptor
+from pycudnn import ActivationDescriptor, Cudnn, NotSupportedError, RnnDescriptor
 from pycudnn.runner import compiling
 
 CONTRACT = {"float64": 1e-13, "float32": 5e-5, "tf32": 2e-3, "float16": 2e-3, "bfloat16": 1e-2}
@@ -36,7 +36,7 @@ CONTRACT["float8"] = 2e-3
 """The guide's bounds on the relative error of a convolution or matmul of normal data."""
 
 NAMES = {"np": np, "cpu": REFERENCE, "RnnDescriptor": RnnDescriptor}
-NAMES["widest"] = widest
+NAMES |= {"widest": widest, "ActivationDescriptor": ActivationDescriptor}
 NAMES |= {
     function.__name__: function for function in (data, data_like, shape_of_conv, shape_of_matmul)
 }

@@ -145,6 +145,10 @@ def test_an_activation_keeps_its_tail_while_that_is_a_normal_float(dnn, mode, x)
     np.testing.assert_allclose(dnn.activation(x, mode), REFERENCE.activation(wide(x), mode), 1e-4)
 
 
+def test_swish_keeps_its_tail_in_float64(dnn):
+    np.testing.assert_allclose(dnn.activation([-711.0], "swish"), -711 * np.exp(-711), 1e-12)
+
+
 def test_only_the_extreme_gets_an_infinite_gradient(dnn):
     assert_equal(dnn.reduce_backward(X, np.float32(1), np.float32(INF), "max"), [0, INF])
 

@@ -20,6 +20,9 @@ _ALGORITHM = "sweep"
 """What `last_plan` calls this kernel. Programs may compare it, so it stays."""
 _WARP = 32
 _THREADS_PER_MULTIPROCESSOR = 2048
+_WIDE_STATES = 24
+"""With this many words of state in a thread, registers let in only a quarter of those threads. More
+slices than fit at once would only be more states to save and merge."""
 _MOST_IN_TURN, _RUN = 2048, 512
 """The error of adding terms in turn grows with their number. A thread that has more than the first
 of these, as it may with no workspace for slices, adds them in runs of the second."""
@@ -162,6 +165,8 @@ def _shape_launch(reducer: Reducer, target: Target) -> _Launch:
     # Slices cost a second launch, so each thread must still have plenty to do.
     states = prod(size for size, _ in kept)
     room = target.settings.workspace_limit // (states * reducer.state_bytes) - 1
+    if not inner and reducer.words * packing.width >= _WIDE_STATES:
+        full //= 4
     wanted = full // (launch.blocks * threads)
     return replace(launch, slices=max(min(wanted, length // (launch.lanes * 16), room), 1))
 
@@ -171,6 +176,15 @@ def _stores_vectors(reducer: Reducer, launch: _Launch) -> bool:
     only_writes = reducer.scaling == "none" and not reducer.applied
     vectors = set(launch.packing.access[len(reducer.inputs) :]) == {"VECTOR"}
     return only_writes and vectors and not launch.inner and launch.slices == 1
+
+
+def _unroll(reducer: Reducer, packing: Packing) -> int:
+    """The packs in flight: enough to fill the bus, and few enough to leave room for two blocks."""
+    sizes = [packing.width * operand.tensor.itemsize for operand in reducer.inputs]
+    if sizes[0] <= 4:
+        return 8
+    loaded = sum(size for size, access in zip(sizes, packing.access) if access == "VECTOR")
+    return 2 if loaded > 64 and not reducer.applied else 4
 
 
 def _launch_plan(
@@ -192,7 +206,7 @@ def _launch_plan(
         "INNER": int(launch.inner),
         "TAIL": int(packing.tail),
         "PACKED": int(_stores_vectors(reducer, launch)),
-        "UNROLL": 8 if packing.width * operands[0].tensor.itemsize <= 4 else 4,
+        "UNROLL": _unroll(reducer, packing),
         "RUN": launch.run * ("ABSORB" in steps),
         "STATE_BYTES": reducer.state_bytes,
         "RESULTS(X)": " ".join(f"X({result.name})" for result in reducer.results),

@@ -21,7 +21,8 @@ def gated(dy: Any, slope: Any) -> Any:
 
 
 def _sigmoid(x: Any) -> Any:
-    return 1 / (1 + np.exp(-x))
+    """No exponential overflows, so the lower tail lasts as long as float64 does."""
+    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
 
 
 def _normal_cdf(x: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pycudnn.engines import Settings
 from pycudnn.ops.arrays import Array, Data, MaybeNone, Out, Outs, Side, Slot, Writable
 from pycudnn.ops.base import Operations, several
-from pycudnn.ops.norm import classic, graph, kernel, problem, reference
+from pycudnn.ops.norm import classic, graph, kernel, problem, reference, repair
 from pycudnn.ops.norm.problem import Norm, NormKind
 from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import Ints, scalar
@@ -72,7 +72,7 @@ RMS = replace(LAYER, name="rms_norm")
 BATCH = replace(
     LAYER,
     name="batch_norm_training",
-    engines={**LAYER.engines, "classic": classic.plan_training},
+    engines={**LAYER.engines, "classic": repairing(classic.plan_training, repair.training)},
     prefers=_batch_engine,
     layer=lambda problem: problem["x"].shape[1],
 )
@@ -100,8 +100,8 @@ BATCH_BACKWARD = replace(
     name="batch_norm_backward",
     engines={
         **LAYER_BACKWARD.engines,
-        "graph": repairing(graph.plan, kernel.repair_backward),
-        "classic": repairing(classic.plan_backward, kernel.repair_backward),
+        "graph": repairing(graph.plan, repair.backward),
+        "classic": repairing(classic.plan_backward, repair.backward),
     },
     prefers=_batch_engine,
 )

@@ -76,9 +76,10 @@ def plan_training(problem: Problem[Norm], target: Target) -> Answer:
         "alpha beta data x data y channels scale bias "
         "momentum running_mean running_var eps mean inverse"
     )
-    return _conform(problem) or _call(
+    answer = _conform(problem) or _call(
         lib.cudnnBatchNormalizationForwardTraining, signature, problem, target
     )
+    return changing_plans(answer, partial(replace, needs_repair=True))
 
 
 def has_quick_gradient(x: Tensor) -> bool:

@@ -44,8 +44,10 @@ struct State {
 
     void merge(State other)
     {
-        if (CENTRED)
-            add(total, lost += other.lost, other.total);
+        if (CENTRED) {
+            total += other.total;
+            lost += other.lost;
+        }
         product += other.product;
     }
 

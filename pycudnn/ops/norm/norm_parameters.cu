@@ -3,6 +3,13 @@
 // Defined by the plan, as expressions of the inputs: FOR_SCALE and perhaps FOR_BIAS, the terms of
 // the two sums.
 
+// (x - mean) * inverse, without the rounding of x - mean, which leans one way for a small mean.
+inline value_t normalised(value_t x, value_t mean, value_t inverse)
+{
+    value_t shift = mean * inverse;
+    return fma(x, inverse, -shift) - fma(mean, inverse, -shift);
+}
+
 struct State {
     value_t for_scale, for_bias, lost;
 
@@ -20,7 +27,8 @@ struct State {
     void merge(State other)
     {
         for_scale += other.for_scale;
-        add(for_bias, lost += other.lost, other.for_bias);
+        for_bias += other.for_bias;
+        lost += other.lost;
     }
 
     void settle(int64, const Call &) { for_bias = restored(for_bias, lost); }

@@ -1,0 +1,49 @@
+"""What long runs have found, each widened to its kind."""
+
+import pytest
+
+from differential.cases import Case
+from differential.judge import check
+
+pytestmark = pytest.mark.gpu
+TUNED = {"mode": "tuned", "settings": {"engine": "auto", "tf32": True}}
+
+
+def with_coefs(call, arrays, mode, **how):
+    """A coefficient that hides a fault comes first, since verdicts on kernels are kept."""
+    for coef in {"clipped_relu": ("1e9", 0.5), "leaky_relu": (0, 0.5)}[mode]:
+        activation = f"ActivationDescriptor({mode!r}, coef={coef})"
+        assert check(Case(call.format(activation), arrays, "products", **TUNED, **how)) > 1
+
+
+@pytest.mark.parametrize("mode", ["clipped_relu", "leaky_relu"])
+@pytest.mark.parametrize(
+    ("dtype", "m", "k"), [("float16", 64, 256), ("float32", 64, 256), ("float16", 8, 2**16)]
+)
+def test_no_candidate_of_a_matmul_ignores_a_coefficient(mode, dtype, m, k):
+    arrays = {"a": f"data(({m}, {k}), {dtype!r})"}
+    arrays["b"] = f"data(({k}, {m}), {dtype!r}, 'normal', 1, {k**-0.5})"
+    with_coefs("dnn.matmul(a, b, activation={})", arrays, mode)
+
+
+@pytest.mark.parametrize("mode", ["clipped_relu", "leaky_relu"])
+@pytest.mark.parametrize("taps", [1, 3])
+def test_no_candidate_of_a_convolution_ignores_a_coefficient(mode, taps):
+    arrays = {"x": "data((4, 32, 12, 12), 'float16')", "bias": "data((32,), 'float16')"}
+    arrays["w"] = f"data((32, 32, {taps}, {taps}), 'float16', 'normal', 1, 0.125)"
+    with_coefs("dnn.conv(x, w, bias, activation={})", arrays, mode, views=("last",))
+
+
+def test_a_clipped_relu_holds_down_infinity():
+    arrays = {"a": "data((8, 2**20), 'float16', 'special', 340)"}
+    arrays["b"] = "data((2**20, 8), 'float16', 'special', 94, 2**-10)"
+    assert check(Case("dnn.matmul(a, b, activation='clipped_relu')", arrays, "products", **TUNED))
+
+
+@pytest.mark.parametrize("view", ["first", "last"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_classic_batch_norm_finds_no_variance_in_a_constant(dtype, view):
+    arrays = {"x": f"data((33, 1000, 4), {dtype!r}, 'constant', 355)"}
+    arrays |= dict.fromkeys(("scale", "mean", "var"), f"data((1000,), {dtype!r}, 'near 1')")
+    call = "dnn.batch_norm_training(x, scale, scale, mean, var)"
+    assert check(Case(call, arrays, "terms", (view,), settings={"engine": "classic"}))
