@@ -129,6 +129,9 @@ def _kinds(last: bool) -> Iterator[Case]:
         yield partial(calls.conv, "filter", (1, 1, 4096, 4096), (1, 1, 7, 7), *single, padding=3)
         yield partial(calls.affine_grid, True, 1, (160, 192, 160))
         yield partial(calls.concatenate, 500, (4, 64), *single, 0)
+    else:  # cuDNN's fastest kernel for these loses -inf, so ours also reads x again.
+        x, w = (4, 36, 256, 256), (16, 36, 2, 2)
+        yield partial(calls.conv, "forward", x, w, "float16", last, stride=3)
     for which, x, w in [
         ("filter of NaN", (32, 128, 56, 56), (128, 128, 3, 3)),
         ("filter", (16, 16, 24, 240), (32, 16, 3, 3)),
