@@ -2,6 +2,9 @@
    objects, and cffi drops the GIL around its calls, so they are added to the module as ordinary
    built-in functions. */
 
+#include <stdatomic.h>
+#include <unistd.h>
+
 typedef struct {
     void *data;
     int32_t device_type, device_id;
@@ -227,14 +230,31 @@ typedef struct {
     int64_t extents[];
 } exported_tensor;
 
+static atomic_int deleting, exiting;
+
 static void delete_export(exported_tensor *made)
 {
-    if (Py_IsInitialized()) {
+    deleting++;
+    if (!exiting && Py_IsInitialized()) {
         PyGILState_STATE gil = PyGILState_Ensure();
         Py_DECREF(made->owner);
         PyGILState_Release(gil);
     }
+    deleting--;
     free(made);
+}
+
+/* finish_deleters(), for atexit. Once Python finalises, it ends any thread that waits for the GIL,
+   which within a C++ destructor aborts the process. So the deleters that wait are let through, and
+   later ones leave Python alone. The wait has a limit, since a fork copies the count and no thread. */
+static PyObject *finish_deleters(PyObject *self, PyObject *unused)
+{
+    exiting = 1;
+    Py_BEGIN_ALLOW_THREADS
+    for (int waited = 0; deleting && waited < 1000; waited++)
+        usleep(1000);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
 static void delete_export_legacy(dl_legacy *managed) { delete_export((exported_tensor *)managed); }
@@ -290,6 +310,7 @@ static PyMethodDef functions[] = {
     {"exchange", (PyCFunction)(void (*)(void))exchange, METH_FASTCALL, NULL},
     {"read_interface_fast", read_interface_fast, METH_O, NULL},
     {"produce", produce, METH_VARARGS, NULL},
+    {"finish_deleters", finish_deleters, METH_NOARGS, NULL},
     {"address_of", address_of, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -2,13 +2,14 @@
 
 import gc
 import itertools
+import subprocess
 import types
 import weakref
 
 import cffi
 import numpy as np
 import pytest
-from support import assert_equal
+from support import assert_equal, run_python
 
 ffi = cffi.FFI()
 ffi.cdef("""
@@ -189,3 +190,50 @@ def test_a_copy_says_that_it_is_one_and_keeps_its_dtype(dnn, dl_device):
     assert (tensor.flags, tensor.code, tensor.device_type) == (2, 4, place[0])
     offer = types.SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: place)
     assert_equal(dnn.to_device(offer), np.arange(8)[::-1])
+
+
+LATE_CONSUMER = """
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+struct managed { int version[2]; void *context; void (*deleter)(struct managed *); };
+void *PyCapsule_GetPointer(void *, const char *);
+int PyCapsule_SetName(void *, const char *);
+static pthread_t thread;
+static volatile int returned;
+static void *drop(void *managed)
+{
+    usleep(50000);
+    ((struct managed *)managed)->deleter(managed);
+    returned = 1;
+    return 0;
+}
+static void judge(void) { usleep(100000); if (!returned) _exit(3); }
+void take(void *capsule)
+{
+    void *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    PyCapsule_SetName(capsule, "used_dltensor_versioned");
+    pthread_create(&thread, 0, drop, managed);
+    atexit(judge);
+}
+"""
+EXITING = """
+import sys, time, cffi, pycudnn
+ffi = cffi.FFI()
+ffi.cdef("void take(size_t);")
+consumer = ffi.dlopen(sys.argv[1], ffi.RTLD_NODELETE)
+capsule = pycudnn.Cudnn("cpu").zeros(4, "float32").__dlpack__(max_version=(1, 0))
+sys.setswitchinterval(2)
+consumer.take(id(capsule))
+end = time.monotonic() + 0.3
+while time.monotonic() < end:  # It keeps the GIL until it exits.
+    pass
+"""
+
+
+def test_a_deleter_that_waits_for_the_gil_at_exit_returns(tmp_path):
+    """Python would end that thread. In a C++ destructor, as in autograd's thread, that aborts."""
+    library = tmp_path / "consumer.so"
+    command = ["cc", "-shared", "-fPIC", "-pthread", "-xc", "-", "-o", library]
+    subprocess.run(command, input=LATE_CONSUMER, text=True, check=True)
+    assert run_python(EXITING, library).returncode == 0
