@@ -40,6 +40,15 @@ def test_a_clipped_relu_holds_down_infinity():
     assert check(Case("dnn.matmul(a, b, activation='clipped_relu')", arrays, "products", **TUNED))
 
 
+@pytest.mark.parametrize("scaling", [(1, 0), (-2, 0.25)])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_the_classic_gradient_of_elu_keeps_its_digits(dtype, scaling):
+    arrays = {"x": f"data((31, 1000), {dtype!r}, 'normal', 2, 2)"}
+    arrays |= {"y": "cpu.activation(x, 'elu', coef=2)", "dy": "data_like(x, 'normal', 0)"}
+    call, held = "dnn.activation_backward(x, y, dy, 'elu', coef=2)", {"engine": "classic"}
+    assert check(Case(call, arrays, views=("last",), out=True, scaling=scaling, settings=held))
+
+
 @pytest.mark.parametrize("view", ["first", "last"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_classic_batch_norm_finds_no_variance_in_a_constant(dtype, view):

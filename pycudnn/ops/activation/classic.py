@@ -4,13 +4,13 @@ import numpy as np
 
 from pycudnn._ffi import lib
 from pycudnn._ffi.status import call_cudnn
-from pycudnn.engines import Answer, Refusal, Target
+from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
-from pycudnn.engines.plan import calling
-from pycudnn.engines.steps import after
+from pycudnn.engines.plan import UNSCALED, calling
+from pycudnn.engines.steps import Steps, after
 from pycudnn.ops.activation.problem import Activation
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
 
@@ -21,6 +21,21 @@ def plan(problem: Problem[Activation], target: Target) -> Answer:
         return Refusal(f"cuDNN has no classic call for {problem.params.mode}")
     if request := calls.conform(problem, problem.output.order):
         return request
+    if mode != lib.CUDNN_ACTIVATION_ELU or "dy" not in problem.inputs:
+        return _call(problem, target, mode)
+    # cuDNN takes ELU's slope as y + coef, which cancels. So it gets a y that no half type rounded.
+    if problem.output.dtype in HALVES:
+        wider = {name: tensor.packed("float32") for name, tensor in problem.tensors.items()}
+        return Rewrite(problem.with_stand_ins(wider))
+    steps, x = Steps(), problem["x"]
+    y = steps.temporary(x.nbytes)
+    forward = Problem({"x": x}, {"out": x}, problem.params)
+    steps.add(_call(forward, target, mode), out=y, **UNSCALED)
+    steps.add(backward := _call(problem, target, mode), y=y)
+    return steps.plan(backward.algorithm)
+
+
+def _call(problem: Problem[Activation], target: Target, mode: int) -> Plan:
     flat = Tensor.dense((1, 1, 1, problem.output.size), problem.output.dtype)
     function, read = lib.cudnnActivationForward, calls.described(flat, "x")
     if "dy" in problem.inputs:
