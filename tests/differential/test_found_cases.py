@@ -49,6 +49,21 @@ def test_the_classic_gradient_of_elu_keeps_its_digits(dtype, scaling):
     assert check(Case(call, arrays, views=("last",), out=True, scaling=scaling, settings=held))
 
 
+@pytest.mark.parametrize("coef", [0.5, 2, 0, -1])
+def test_the_classic_gradient_of_elu_at_zero(coef):
+    arrays = {"x": "data((200,), 'float32', 'integers')", "dy": "data_like(x, 'normal', 1)"}
+    arrays["y"] = f"cpu.activation(x, 'elu', coef={coef})"
+    call = f"dnn.activation_backward(x, y, dy, 'elu', coef={coef})"
+    assert check(Case(call, arrays, settings={"engine": "classic"}))
+
+
+@pytest.mark.parametrize("call", ["lrn(x, 3)", "activation(x, 'tanh')", "softmax(x, 1)"])
+def test_a_classic_half_result_is_rounded_once_when_it_is_added_to_a_view(call):
+    how = {"views": ("first", "sliced"), "out": True, "scaling": (1, 1)}
+    arrays, held = {"x": "data((512, 5), 'float16')"}, {"engine": "classic"}
+    assert check(Case(f"dnn.{call}", arrays, "terms", settings=held, **how))
+
+
 @pytest.mark.parametrize("view", ["first", "last"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_classic_batch_norm_finds_no_variance_in_a_constant(dtype, view):

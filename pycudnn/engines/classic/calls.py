@@ -52,13 +52,8 @@ def conform(problem: Problem[Any], order: Sequence[int] | None = None) -> Rewrit
     if any(tensor.dtype not in FLOATS for tensor in tensors.values()):
         return Refusal("the classic calls take float types only")
     expect_32_bit_sizes(problem)
-    # cuDNN would round a half result before it scales it, and has few calls for bfloat16.
-    dtypes = {tensor.dtype for tensor in tensors.values()}
-    widen = len(dtypes) > 1 or "bfloat16" in dtypes
-    widen |= problem.scaling == "general" and problem.output.dtype in HALVES
-    dtype = ("float64" if "float64" in dtypes else "float32") if widen else problem.output.dtype
 
-    def dense(tensor: Tensor) -> Tensor:
+    def dense(tensor: Tensor, dtype: str) -> Tensor:
         # An operand of lower rank lines up with the last axes, as in broadcasting.
         own = order or tensor.order
         missing = len(own) - tensor.rank
@@ -66,7 +61,14 @@ def conform(problem: Problem[Any], order: Sequence[int] | None = None) -> Rewrit
             tensor.shape, dtype, [axis - missing for axis in own if axis >= missing]
         )
 
-    wanted = problem.with_stand_ins({name: dense(tensor) for name, tensor in tensors.items()})
+    # cuDNN has few calls for bfloat16. A half result would be rounded before cuDNN scales it, and
+    # before the runner adds its stand-in to `out`.
+    out, dtypes = problem.output, {tensor.dtype for tensor in tensors.values()}
+    stands_in = problem.with_stand_ins({problem.output_name: dense(out, out.dtype)}).output != out
+    rounds_twice = problem.scaling == "general" or (problem.scaling != "none" and stands_in)
+    widen = len(dtypes) > 1 or "bfloat16" in dtypes or (rounds_twice and out.dtype in HALVES)
+    dtype = ("float64" if "float64" in dtypes else "float32") if widen else out.dtype
+    wanted = problem.with_stand_ins({name: dense(each, dtype) for name, each in tensors.items()})
     return rewrite_to(wanted.plain() if problem.has_epilogue else wanted, problem)
 
 

@@ -7,7 +7,9 @@ from pycudnn._ffi.status import call_cudnn
 from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
-from pycudnn.engines.plan import UNSCALED, calling
+from pycudnn.engines.kernel.elementwise import elementwise_plan
+from pycudnn.engines.kernel.source import named
+from pycudnn.engines.plan import calling
 from pycudnn.engines.steps import Steps, after
 from pycudnn.ops.activation.problem import Activation
 from pycudnn.problems.dtypes import HALVES, accumulator
@@ -23,15 +25,18 @@ def plan(problem: Problem[Activation], target: Target) -> Answer:
         return request
     if mode != lib.CUDNN_ACTIVATION_ELU or "dy" not in problem.inputs:
         return _call(problem, target, mode)
-    # cuDNN takes ELU's slope as y + coef, which cancels. So it gets a y that no half type rounded.
+    # cuDNN takes ELU's slope as y + coef, which cancels in a half type, and at 0 it takes 1. So
+    # its x and y are one array of ours, which makes that sum right and is negative from 0 down.
     if problem.output.dtype in HALVES:
         wider = {name: tensor.packed("float32") for name, tensor in problem.tensors.items()}
         return Rewrite(problem.with_stand_ins(wider))
     steps, x = Steps(), problem["x"]
     y = steps.temporary(x.nbytes)
-    forward = Problem({"x": x}, {"out": x}, problem.params)
-    steps.add(_call(forward, target, mode), out=y, **UNSCALED)
-    steps.add(backward := _call(problem, target, mode), y=y)
+    below = "value_t(call.coef) * exp(x) - maximum(value_t(call.coef), value_t(0))"
+    result, alone = f"x > 0 ? x : minimum({below}, value_t(-1e-37))", Problem({}, {"out": x}, None)
+    first = elementwise_plan(alone, target, "elu", named(problem, "x"), result, scalars=["coef"])
+    steps.add(first, out=y)
+    steps.add(backward := _call(problem, target, mode), x=y, y=y)
     return steps.plan(backward.algorithm)
 
 
@@ -49,6 +54,8 @@ def _call(problem: Problem[Activation], target: Target, mode: int) -> Plan:
     def set_coef(coef: float) -> None:
         if open_ended:
             coef = float(np.nextafter(value(coef), value(0)))
+        elif mode == lib.CUDNN_ACTIVATION_ELU and "dy" in problem.inputs:
+            coef = max(coef, 0.0)
         call_cudnn(lib.cudnnSetActivationDescriptor, address, mode, lib.CUDNN_PROPAGATE_NAN, coef)
         if mode == lib.CUDNN_ACTIVATION_SWISH:
             call_cudnn(lib.cudnnSetActivationDescriptorSwishBeta, address, coef)
