@@ -67,11 +67,11 @@ def test_each_norm_and_its_gradient(kind):
         (backward, (x, x, each, bias and saved, saved, None, None, None)),
     ]:
         info, kernels = plan(op, tensors, (kind, -1), engine="graph")
-        assert info.copies == ()
-        if op is norm.BATCH_BACKWARD:  # Its repair decides, and then may run again.
-            assert b"batch_norm_cancels" in kernels.pop(0)
-            kernels = [image for image in kernels if b"batch_norm_backward" not in image]
-        assert kernels == []
+        # The repair of batch norm's gradient decides in one launch, and runs again in three.
+        repair = [b"batch_norm_cancels", *[b"batch_norm_backward"] * 3]
+        names = repair if op is norm.BATCH_BACKWARD else []
+        assert (info.copies, len(kernels)) == ((), len(names))
+        assert all(name in image for name, image in zip(names, kernels))
 
 
 @pytest.mark.parametrize("activation", [None, ("gelu", 0.0), ("gelu_tanh", 0.0)])
