@@ -71,3 +71,13 @@ def test_classic_batch_norm_finds_no_variance_in_a_constant(dtype, view):
     arrays |= dict.fromkeys(("scale", "mean", "var"), f"data((1000,), {dtype!r}, 'near 1')")
     call = "dnn.batch_norm_training(x, scale, scale, mean, var)"
     assert check(Case(call, arrays, "terms", (view,), settings={"engine": "classic"}))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("scale", [1, 50])
+@pytest.mark.parametrize("width", [1024, 1000, 4099])
+def test_graph_layer_norm_finds_no_variance_in_a_constant(width, scale, dtype):
+    arrays = {"x": f"data((1, 1, 8, 16, {width}), {dtype!r}, 'constant', 899, {scale})"}
+    arrays["scale"] = f"data(({width},), 'float32', 'near 1')"
+    call = "dnn.layer_norm(x, scale, scale)"
+    assert check(Case(call, arrays, "terms", settings={"engine": "graph"}))

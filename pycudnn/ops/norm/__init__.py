@@ -67,7 +67,11 @@ INSTANCE = Operation(
     optional=frozenset({"scale", "bias", "running_mean", "running_var"}),
 )
 GROUP = replace(INSTANCE, name="group_norm")
-LAYER = replace(INSTANCE, name="layer_norm", engines={**INSTANCE.engines, "graph": graph.plan})
+LAYER = replace(
+    INSTANCE,
+    name="layer_norm",
+    engines={**INSTANCE.engines, "graph": repairing(graph.plan, repair.training)},
+)
 RMS = replace(LAYER, name="rms_norm")
 BATCH = replace(
     LAYER,

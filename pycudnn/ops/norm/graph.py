@@ -9,6 +9,7 @@ from pycudnn.engines.answers import changing_plans, rewrite_to
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
 from pycudnn.ops.norm.problem import FULL_SIZED, Norm
+from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Layout, Tensor
@@ -44,6 +45,14 @@ def _conform(problem: Problem[Norm]) -> Rewrite | Refusal | None:
     return rewrite_to(problem.with_stand_ins(wanted), problem)
 
 
+def _needs_repair(problem: Problem[Norm]) -> bool:
+    """See repair.py."""
+    norm = problem.params
+    if "dy" in problem.inputs:
+        return norm.per_channel
+    return norm.centred and not (norm.per_channel and problem["x"].dtype in HALVES)
+
+
 def plan(problem: Problem[Norm], target: Target) -> Answer:
     if request := _conform(problem):
         return request
@@ -62,5 +71,5 @@ def plan(problem: Problem[Norm], target: Target) -> Answer:
         ports["epsilon"] = graph.value("eps")
         graph.add("NORM_FORWARD", ports, mode=norm.kind.upper(), phase="TRAINING")
     # These kernels may wait for all of their blocks, which another kernel could keep off the GPU.
-    marked = partial(replace, runs_alone=True, needs_repair=norm.per_channel and "dy" in ports)
+    marked = partial(replace, runs_alone=True, needs_repair=_needs_repair(problem))
     return changing_plans(search(graph, target), marked)

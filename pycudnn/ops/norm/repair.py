@@ -1,6 +1,6 @@
-"""After cuDNN's batch norm, computes again the calls in which its rounding errors are all that a
-sum leaves. A first launch looks at a value or two of each channel, and the others nearly always
-return at once.
+"""After a norm of cuDNN's, computes again the calls in which its rounding errors are all that a
+sum leaves. A first launch looks at a value or two of each channel or row, and the others nearly
+always return at once.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,7 @@ def _only_if(
     """Runs `again` if the term, an expression of the inputs, has a positive sum."""
     steps, margin = Steps(), Tensor.dense((1,) * len(again.shape), again.value)
     deciding = Reducer(
-        "batch_norm_cancels",
+        "norm_cancels",
         again.value,
         inputs,
         range(margin.rank),
@@ -46,8 +46,8 @@ def _only_if(
 
 
 def training(problem: Problem[Norm], target: Target) -> Plan:
-    """For a channel whose mean is hundreds of deviations. The classic call's mean is off in its
-    last bits, and it takes that for variance. The running statistics have moved already.
+    """For a channel or a row whose mean is hundreds of deviations. cuDNN's mean is off in its last
+    bits, and it takes that for variance. The running statistics have moved already.
     """
     again = kernel.training_reducer(problem, updates=False)
     return _only_if(again, target, named(problem, "mean", "inverse"), "fabs(mean) * inverse > 512")
