@@ -36,6 +36,7 @@ class Target:
         layers: the first shapes that each layer has met.
         shared: the latest plans that each serve many shapes, by what they were made for.
         compiles: whether an engine may offer a plan that must be compiled for the problem's shape.
+        conditional: kernels are planned for `only_if` in kernel/conditional.py.
     """
 
     queue: Queue
@@ -47,6 +48,7 @@ class Target:
     layers: dict[object, set[object]] = field(default_factory=dict)
     shared: dict[object, Plan] = field(default_factory=dict)
     compiles: bool = True
+    conditional: bool = False
 
     @property
     def gpu_queue(self) -> GpuQueue:

@@ -13,6 +13,7 @@ from functools import partial
 from differential.cases import FAMILIES
 from differential.judge import check
 from differential.search import search
+from pycudnn import CudaError
 
 SHARES = {"large_convolution": 8, "convolution": 4, "pointwise": 2, "norm": 2, "matmul": 2}
 SHARES |= {"attention": 6, "quantized_product": 3, "large_tf32x3": 2}
@@ -38,7 +39,8 @@ def work(options, deadline, worker):
         try:
             plans = check(case, device)
         except Exception as error:
-            if not options.keep_going:
+            # After a fault on the GPU, every later call in the process would fail alike.
+            if not options.keep_going or isinstance(error, CudaError):
                 failing.append(case)
                 raise
             counts["failures", family] += 1

@@ -1,12 +1,22 @@
 """What long runs have found, each widened to its kind."""
 
+import numpy as np
 import pytest
 
+from differential.arrays import data
 from differential.cases import Case
-from differential.judge import check
+from differential.judge import NAMES, check
+from pycudnn import Cudnn
 
 pytestmark = pytest.mark.gpu
 TUNED = {"mode": "tuned", "settings": {"engine": "auto", "tf32": True}}
+GRAPH, CLASSIC = {"engine": "graph"}, {"engine": "classic"}
+
+
+def constants(each, shape, dtype):
+    """The expression of an array whose rows or channels are constants from 1 to 60000."""
+    values = f"np.geomspace(1, 60000, {each[0]}).astype({dtype!r}).reshape({each})"
+    return f"np.broadcast_to({values}, {shape}).copy()"
 
 
 def with_coefs(call, arrays, mode, **how):
@@ -74,10 +84,64 @@ def test_classic_batch_norm_finds_no_variance_in_a_constant(dtype, view):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
-@pytest.mark.parametrize("scale", [1, 50])
-@pytest.mark.parametrize("width", [1024, 1000, 4099])
-def test_graph_layer_norm_finds_no_variance_in_a_constant(width, scale, dtype):
-    arrays = {"x": f"data((1, 1, 8, 16, {width}), {dtype!r}, 'constant', 899, {scale})"}
+@pytest.mark.parametrize("values", ["constant", "special"])
+@pytest.mark.parametrize("width", [2, 1024, 1000, 4099])
+def test_graph_layer_norm_of_constant_or_infinite_rows(width, values, dtype):
+    arrays = {"x": constants((128, 1), (128, width), dtype)}
+    if values == "special":
+        arrays["x"] = f"np.where(np.eye(128, {width}), np.inf, 1).astype({dtype!r})"
     arrays["scale"] = f"data(({width},), 'float32', 'near 1')"
-    call = "dnn.layer_norm(x, scale, scale)"
-    assert check(Case(call, arrays, "terms", settings={"engine": "graph"}))
+    assert check(Case("dnn.layer_norm(x, scale, scale)", arrays, "terms", settings=GRAPH))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "engine", "shape"),
+    [
+        ("float16", "auto", (7, 1000, 37, 41)),
+        ("bfloat16", "auto", (11, 256, 56, 56)),
+        ("float16", "graph", (33, 64, 4, 1)),
+        ("float32", "graph", (33, 64, 4, 1)),
+    ],
+)
+def test_graph_batch_norm_finds_no_variance_in_constant_channels(dtype, engine, shape):
+    x = eval(constants((shape[1], 1, 1), shape, dtype), NAMES)
+    x[:, ::3] = data(x[:, ::3].shape, dtype)
+    with Cudnn(engine=engine) as dnn:
+        given = dnn.to_device(x, layout="channels_last")
+        y, saved = dnn.batch_norm_training(given, *np.float32([[1], [0]]).repeat(shape[1], 1))
+        assert dnn.last_plan.engine == "graph"
+        y, inverse = y.to_host().astype(np.float32), saved.inverse_deviation.to_host().ravel()
+    variance = x.astype(np.float64).var((0, 2, 3))
+    np.testing.assert_allclose(inverse, (variance + 1e-5) ** -0.5, rtol=1e-5)
+    assert abs(y[:, variance == 0]).max() < 1e-3
+    np.testing.assert_allclose(y[:, ::3].std((0, 2, 3), np.float64), 1, rtol=1e-2)
+
+
+@pytest.mark.parametrize("scaling", [(1, 0), (-2, 0.25)])
+@pytest.mark.parametrize("view", ["first", "last"])
+@pytest.mark.parametrize("window", [(2, 2), (13, 10)])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_the_classic_gradient_of_max_pooling_reaches_masked_windows(dtype, window, view, scaling):
+    options = f"{window}, stride=(3, 2)"
+    arrays = {"z": f"data((2, 16, 24, 15), {dtype!r})"}
+    arrays["x"] = "np.where(np.arange(24)[:, None] < 17, -np.inf, z).astype(z.dtype)"
+    arrays |= {"y": f"cpu.pool(x, {options})", "dy": "data_like(y, 'normal', 1)"}
+    call = f"dnn.pool_backward(x, y, dy, {options})"
+    assert check(Case(call, arrays, "terms", (view,), True, scaling, settings=CLASSIC))
+
+
+@pytest.mark.parametrize("far", ["np.inf", "-np.inf", "np.nan", "3e9"])
+@pytest.mark.parametrize("call", ["grid_sample(x, grid", "grid_sample_backward(x, grid, dy"])
+@pytest.mark.parametrize("mode", ["direct", "capture"])
+def test_the_classic_sampler_with_a_point_far_outside(mode, call, far):
+    arrays = {"x": "data((2, 3, 20, 14), 'float32')", "dy": "data((2, 3, 3, 10), 'float32')"}
+    arrays["grid"] = f"np.where(np.eye(10, 2), {far}, data((2, 3, 10, 2), 'f4')).astype('f4')"
+    call = f"dnn.{call}, align_corners=True)"
+    assert check(Case(call, arrays, "terms", mode=mode, settings=CLASSIC))
+
+
+@pytest.mark.parametrize("values", ["tiny", "huge"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+def test_a_long_classic_2_norm_whose_squares_leave_their_range(dtype, values):
+    arrays = {"x": f"data((64, 31, 1000), {dtype!r}, {values!r})"}
+    assert check(Case("dnn.reduce(x, 'norm2')", arrays, "terms", settings=CLASSIC))

@@ -67,9 +67,12 @@ def test_each_norm_and_its_gradient(kind):
         (backward, (x, x, each, bias and saved, saved, None, None, None)),
     ]:
         info, kernels = plan(op, tensors, (kind, -1), engine="graph")
-        # A repair decides in one launch. Rows then take one more, and these channels three.
-        again = {"batch_norm_backward": 3, "layer_norm": 1}.get(op.name, 0)
-        names = [b"norm_cancels"] * bool(again) + [op.name.encode()] * again
+        # The repair of batch norm's gradient decides in one launch, and runs again in three.
+        names = {
+            "batch_norm_training": [b"batch_norm"],
+            "layer_norm": [b"layer_norm"],
+            "batch_norm_backward": [b"needs_repair", *[b"batch_norm_backward"] * 3],
+        }.get(op.name, [])
         assert (info.copies, len(kernels)) == ((), len(names))
         assert all(name in image for name, image in zip(names, kernels))
 

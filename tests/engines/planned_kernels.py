@@ -48,8 +48,8 @@ def sources(architecture):
     """By their text, the names of the kernels that those calls would run on a card."""
     # Only the classic engine, which needs a GPU to plan, leads to this one.
     target, rows = card(architecture), [Tensor.dense((8, 64), "float32"), None]
-    norms = checked(reduction.REDUCE, rows, ("norm2", 1, False, None), "none")
-    reduction.kernel.repair(norms, target)
+    maxima = checked(reduction.REDUCE, rows, ("max", 1, False, None), "none")
+    reduction.kernel.repair(maxima, target)
     # Nor does the kernel engine lead to the splitting of tf32="x3".
     tf32x3.SPLIT.engines["kernel"](tf32x3.SPLIT.check(rows[0], False), target)
     found = target.gpu_queue.gpu.sources

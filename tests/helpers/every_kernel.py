@@ -30,11 +30,20 @@ RARE_CALLS = [
     of("top_k", normal((5000,)), 3000),
     of("top_k", normal((256, 2048)), 1024),
 ]
+LOWEST = np.full_like(X, -np.inf)
+REPAIRED_CALLS = [
+    of("reduce", LOWEST, "max", 3),
+    of("reduce", LOWEST, "norm2", 3),
+    of("pool_backward", LOWEST, LOWEST, X, 1),
+    of("grid_sample", X, LOWEST[..., :2], align_corners=True),
+    of("batch_norm_training", X + 1000, X[0, :, 0, 0], X[0, :, 0, 0]),
+]
+"""Under the classic engine, each of these needs its repair."""
 
 
 def run_all():
     for engine in ("auto", "kernel", "classic"):
-        entries = [of("reduce", X, "norm2", 3), *RARE_CALLS]
+        entries = [*REPAIRED_CALLS, *RARE_CALLS]
         with Cudnn(engine=engine) as dnn:
             more = (
                 [OPERATIONS["batch_norm_backward"]] if engine == "classic" else OPERATIONS.values()

@@ -36,6 +36,15 @@ struct Call {
     double SCALARS;
 };
 
+// In a conditional plan, what a template writes as its kernel becomes a function that one calls.
+#ifdef CONDITIONAL_KERNEL
+struct Geometry;
+inline void kernel_body(const Call &call, const Geometry &g);
+#define KERNEL(...) \
+    CONDITIONAL_KERNEL(__VA_ARGS__) { if (*call.verdict > 0) kernel_body(call, g); } \
+    inline void kernel_body(const Call &call, const Geometry &g)
+#endif
+
 template <class T> T widen(T value) { return value; }
 inline float widen(bfloat16 value) { return __uint_as_float(uint32(value.bits) << 16); }
 inline float widen(float16 value)

@@ -29,7 +29,7 @@ def plan(problem: Problem[Copy], target: Target) -> Plan:
     x, out, fill = problem.inputs["x"], problem.output, problem.params.fill
     queue, nbytes = target.gpu_queue.native, out.nbytes
 
-    # The driver does these two with nothing to compile.
+    # The driver does these two with nothing to compile, but on no condition.
     def copy_bytes(to: int, source: int) -> None:
         if to != source:
             call_cuda(lib.cuMemcpyDtoDAsync_v2, to, source, nbytes, queue.stream)
@@ -37,9 +37,9 @@ def plan(problem: Problem[Copy], target: Target) -> Plan:
     def zero_bytes(to: int) -> None:
         call_cuda(lib.cuMemsetD8Async, to, 0, nbytes, queue.stream)
 
-    if is_verbatim(problem):
+    if is_verbatim(problem) and not target.conditional:
         return Plan(calling(copy_bytes, "out", "x"), "memcpy")
-    if not x and fill == 0 and out.is_dense and problem.is_plain:
+    if not x and fill == 0 and out.is_dense and problem.is_plain and not target.conditional:
         return Plan(calling(zero_bytes, "out"), "memset")
     if out.dtype in COMPLEX:
         real = x and x.dtype not in COMPLEX

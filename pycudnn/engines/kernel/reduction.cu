@@ -17,7 +17,8 @@
 // Defined by reduction.py: STATE_BYTES; KEPT_RANK and REDUCED_RANK; INNER, whether packs lie along a reduced
 // axis; TAIL; UNROLL; the steps of this launch, ABSORB, SAVE, EMIT and APPLY; RUN, the most packs that
 // a state absorbs in turn, or 0; RESULTS(X), with X(name); and PACKED, whether a thread's results are
-// stored as vectors. A plan may add ONLY_IF, an expression without which no launch does anything.
+// stored as vectors. A plan may add ONLY_WHERE, an expression of `results`. A block returns at once
+// unless it holds for one of its states.
 
 struct Geometry {
     OffsetCalculator<KEPT_RANK> kept; // One of the two counts packs.
@@ -130,10 +131,6 @@ void each_pack(const Call &call, const Geometry &g, const index_t (&base)[OPERAN
 
 extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, const Geometry g)
 {
-#ifdef ONLY_IF
-    if (!(ONLY_IF))
-        return;
-#endif
     int lanes = 1 << g.reduced_lanes_log2, kept_lanes = THREADS >> g.reduced_lanes_log2;
     int spacing_log2 = INNER ? 0 : 31 - __clz(kept_lanes);
     int lane = threadIdx.x >> spacing_log2 & (lanes - 1);
@@ -153,6 +150,17 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 #endif
     auto results_of = [&](int s) { return Results{RESULTS(X)}; };
 #undef X
+
+#ifdef ONLY_WHERE
+    bool wanted = false;
+#pragma unroll
+    for (int s = 0; s < STATES; s++) {
+        Results results = results_of(s);
+        wanted |= ONLY_WHERE;
+    }
+    if (!__syncthreads_or(active && wanted))
+        return;
+#endif
 
     State states[STATES], fresh[STATES], earlier_runs[STATES];
 #pragma unroll

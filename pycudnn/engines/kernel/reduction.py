@@ -38,6 +38,8 @@ class Reducer:
         applied: what `apply` writes, if anything. Its name is "out".
         template: the file that defines struct State, of at most `words` values.
         includes: the files that come before it.
+        only_where: an expression of a state's old `results`, which is seldom true. The plan is then
+            one launch, whose blocks take few states, and do nothing unless it is true for one.
     """
 
     name: str
@@ -52,6 +54,7 @@ class Reducer:
     words: int = 1
     scalars: Sequence[str] = ()
     includes: Sequence[Path] = ()
+    only_where: str = ""
 
     @property
     def shape(self) -> Shape:
@@ -136,6 +139,8 @@ def _shape_launch(reducer: Reducer, target: Target) -> _Launch:
     launch = _Launch(slow if inner else fast, fast if inner else slow, steps, packing, inner, 1)
     count, length = launch.kept_count, launch.reduced_count
     full = resident_threads(target)
+    if reducer.only_where:
+        return replace(launch, lanes=min(power_of_two(ceil_div(length, 4)), THREADS))
     if not (inner or reducer.applied) and length <= 64 and 3 * count >= full:
         return launch  # A thread for each pack fills the bus, and then nothing need be merged.
     if inner:
@@ -211,6 +216,8 @@ def _launch_plan(
         "STATE_BYTES": reducer.state_bytes,
         "RESULTS(X)": " ".join(f"X({result.name})" for result in reducer.results),
     }
+    if reducer.only_where:
+        defines["ONLY_WHERE"] = reducer.only_where
     geometry = [
         *source.offset_calculator(launch.kept),
         *source.offset_calculator(launch.reduced),

@@ -43,6 +43,8 @@ class Operand(NamedTuple):
 
 
 SCRATCH = Operand("scratch", Tensor.dense((), "uint8"))
+VERDICT = Operand("verdict", Tensor.dense((), "float64"))
+"""Positive where the kernels of a conditional plan are to run."""
 
 
 def named(problem: Problem[Any], *names: str) -> list[Operand]:
@@ -189,7 +191,7 @@ def kernel_plan(
             the plan's own.
     """
     width, access = packing[:2] if packing else (1, ["VECTOR"] * len(operands))
-    rows = []
+    rows, others = [], [*others, *[VERDICT] * target.conditional]
     for place, (o, how) in enumerate(zip([*operands, *others], access + ["VECTOR"] * len(others))):
         dtype, base = (o.tensor.dtype, f"call.{o.name}") if o.has_memory else ("index_t", "nullptr")
         rows.append((o, f"X({o.name}, {place}, {dtype}, {how}, {base})"))
@@ -199,7 +201,7 @@ def kernel_plan(
     small = max([positions, *(operand.tensor.span for operand in operands)]) < 2**31 - 2**24
     name = f"{name}_{arrays[0].tensor.dtype}"
     macros = {
-        "KERNEL": name,
+        "CONDITIONAL_KERNEL" if target.conditional else "KERNEL": name,
         "INDEX": "int32" if small else "int64",
         "UNSIGNED_INDEX": "uint32" if small else "uint64",
         "VALUE": value,

@@ -13,6 +13,7 @@ from pycudnn.ops.grid.problem import (
     check_sample,
     check_sample_backward,
 )
+from pycudnn.runner.adapters import repairing
 from pycudnn.runner.operation import Operation
 
 AFFINE_GRID = Operation(
@@ -27,17 +28,18 @@ AFFINE_GRID_BACKWARD = Operation(
     check_affine_backward,
     kernel_first(kernel.plan_affine_backward, classic.plan_affine, reference.plan_affine_backward),
 )
+_CLASSIC_SAMPLE = repairing(classic.plan_sample, kernel.repair)
 GRID_SAMPLE = Operation(
     "grid_sample",
     ("x", "grid"),
     check_sample,
-    kernel_first(kernel.plan_sample, classic.plan_sample, reference.plan_sample),
+    kernel_first(kernel.plan_sample, _CLASSIC_SAMPLE, reference.plan_sample),
 )
 GRID_SAMPLE_BACKWARD = Operation(
     "grid_sample_backward",
     ("x", "grid", "dy"),
     check_sample_backward,
-    kernel_first(kernel.plan_sample_backward, classic.plan_sample, reference.plan_sample_backward),
+    kernel_first(kernel.plan_sample_backward, _CLASSIC_SAMPLE, reference.plan_sample_backward),
     outputs=("out[0]", "out[1]"),
 )
 

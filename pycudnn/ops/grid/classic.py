@@ -62,9 +62,8 @@ def plan_sample(problem: Problem[Sampling], target: Target) -> Answer:
     image, result = (Tensor.dense(problem[name].shape, x.dtype) for name in ("x", "y"))
     first = _transformer(result.shape, x.dtype), ALPHA, *calls.described(image, "x")
     y = calls.described(result, "y")
-    if not backward:
-        return calls.call_plan(
-            target, lib.cudnnSpatialTfSamplerForward, [*first, "grid", BETA, *y], x.dtype
-        )
-    arguments = [*first, BETA, *calls.described(image, "dx"), ALPHA, *y, "grid", BETA, "dgrid"]
-    return calls.call_plan(target, lib.cudnnSpatialTfSamplerBackward, arguments, x.dtype)
+    function, arguments = lib.cudnnSpatialTfSamplerForward, [*first, "grid", BETA, *y]
+    if backward:
+        function = lib.cudnnSpatialTfSamplerBackward
+        arguments = [*first, BETA, *calls.described(image, "dx"), ALPHA, *y, "grid", BETA, "dgrid"]
+    return calls.needing_repair(problem, calls.call_plan(target, function, arguments, x.dtype))

@@ -1,11 +1,13 @@
 """Affine grids, grid sampling, and their gradients."""
 
 from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any, get_args
 
 from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
+from pycudnn.engines.kernel.conditional import only_if
 from pycudnn.engines.kernel.copy import fill_plan
 from pycudnn.engines.kernel.reduction import Reducer, reduction_plan
 from pycudnn.engines.kernel.source import THREADS, Operand, index_along, kernel_plan, named
@@ -123,6 +125,17 @@ def plan_sample_backward(problem: Problem[Sampling], target: Target) -> Answer:
         return refusal
     if dx.dtype != accumulator(dx.dtype):
         return Rewrite(problem.with_tensors({"dx": dx.packed(accumulator(dx.dtype))}))
+    return _gradients(problem, target)
+
+
+def _gradients(problem: Problem[Sampling], target: Target) -> Plan:
     scatters = (_LATER, _IN_TURN) if target.settings.deterministic else (_AT_ONCE,)
     plans = [_sample(problem, target, scatter) for scatter in scatters]
-    return in_turn([fill_plan(target, "dx", dx, 0), *plans], "grid_sample")
+    return in_turn([fill_plan(target, "dx", problem["dx"], 0), *plans], "grid_sample")
+
+
+def repair(problem: Problem[Sampling], target: Target) -> Plan:
+    """For a coordinate that cuDNN cannot turn into an index. An infinite one gives NaN there."""
+    again = partial(_gradients if "dx" in problem.outputs else _sample, problem)
+    reach = {"reach": 2**30 / max(problem["x"].shape[2:])}
+    return only_if(again, target, named(problem, "grid"), "!(fabs(grid) < call.reach)", reach)

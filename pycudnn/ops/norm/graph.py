@@ -9,7 +9,6 @@ from pycudnn.engines.answers import changing_plans, rewrite_to
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
 from pycudnn.ops.norm.problem import FULL_SIZED, Norm
-from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Layout, Tensor
@@ -47,10 +46,7 @@ def _conform(problem: Problem[Norm]) -> Rewrite | Refusal | None:
 
 def _needs_repair(problem: Problem[Norm]) -> bool:
     """See repair.py."""
-    norm = problem.params
-    if "dy" in problem.inputs:
-        return norm.per_channel
-    return norm.centred and not (norm.per_channel and problem["x"].dtype in HALVES)
+    return problem.params.per_channel if "dy" in problem.inputs else problem.params.centred
 
 
 def plan(problem: Problem[Norm], target: Target) -> Answer:

@@ -1,56 +1,31 @@
-"""After a norm of cuDNN's, computes again the calls in which its rounding errors are all that a
-sum leaves. A first launch looks at a value or two of each channel or row, and the others nearly
-always return at once.
+"""After a norm of cuDNN's, computes again what has little but its rounding errors left. These
+kernels look at a value or two of each channel or row, and nearly always return at once.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from pycudnn.engines import Plan, Target
-from pycudnn.engines.kernel.reduction import SUM, Reducer, reduction_plan
+from pycudnn.engines.kernel.conditional import only_if
+from pycudnn.engines.kernel.reduction import reduction_plan
 from pycudnn.engines.kernel.source import Operand, named
-from pycudnn.engines.steps import Steps
 from pycudnn.ops.norm import kernel
 from pycudnn.ops.norm.problem import Norm
+from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.problem import Problem
-from pycudnn.problems.tensor import Tensor
-
-
-def _only_if(
-    again: Reducer,
-    target: Target,
-    inputs: Sequence[Operand],
-    term: str,
-    constants: Mapping[str, float] = {},
-) -> Plan:
-    """Runs `again` if the term, an expression of the inputs, has a positive sum."""
-    steps, margin = Steps(), Tensor.dense((1,) * len(again.shape), again.value)
-    deciding = Reducer(
-        "norm_cancels",
-        again.value,
-        inputs,
-        range(margin.rank),
-        [Operand("out", margin, "margin")],
-        defines={**SUM, "TERM": term},
-        scalars=list(constants),
-    )
-    again = replace(
-        again,
-        results=[*again.results, Operand("margin", margin)],
-        defines={**again.defines, "ONLY_IF": "*call.margin > 0"},
-    )
-    place = steps.temporary(margin.nbytes)
-    steps.add(reduction_plan(deciding, target), margin=place, **constants)
-    steps.add(reduction_plan(again, target), margin=place)
-    return steps.plan("repair")
 
 
 def training(problem: Problem[Norm], target: Target) -> Plan:
-    """For a channel or a row whose mean is hundreds of deviations. cuDNN's mean is off in its last
-    bits, and it takes that for variance. The running statistics have moved already.
+    """For a channel or a row whose mean is many deviations. cuDNN's mean is off in its last bits,
+    and it takes that for variance. It also finds an infinite variance, and not NaN, beside an
+    infinity. The running statistics have moved already.
     """
+    # Half batch norm runs in cuDNN by default, where up to this the error is below y's rounding.
+    deviations = 4096 if problem.params.per_channel and problem.output.dtype in HALVES else 64
+    mean, inverse = "results.mean.old()", "results.inverse.old()"
+    wrong = f"{inverse} == 0 || fabs({mean}) * {inverse} > {deviations}"
     again = kernel.training_reducer(problem, updates=False)
-    return _only_if(again, target, named(problem, "mean", "inverse"), "fabs(mean) * inverse > 512")
+    return reduction_plan(replace(again, only_where=wrong), target)
 
 
 def backward(problem: Problem[Norm], target: Target) -> Plan:
@@ -60,5 +35,5 @@ def backward(problem: Problem[Norm], target: Target) -> Plan:
     norm, mean = problem.params, "dbias * value_t(call.share)"
     firsts = Operand("dy", replace(problem["dy"], shape=norm.collapsed(norm.axes)))
     inputs, term = [firsts, *named(problem, "dbias")], f"fabs({mean}) - 4 * fabs(dy - {mean})"
-    again = kernel.backward_reducer(problem)
-    return _only_if(again, target, inputs, term, {"share": 1 / norm.count})
+    again = partial(reduction_plan, kernel.backward_reducer(problem))
+    return only_if(again, target, inputs, term, {"share": 1 / norm.count})

@@ -22,7 +22,9 @@ POOL_BACKWARD = Operation(
     "pool_backward",
     ("x", "y", "dy"),
     problem.check_backward,
-    kernel_first(kernel.backward, classic.plan, reference.backward),
+    kernel_first(
+        kernel.backward, repairing(classic.plan, kernel.repair_backward), reference.backward
+    ),
 )
 
 

@@ -45,16 +45,10 @@ def plan(problem: Problem[Pooling], target: Target) -> Answer:
     descriptor = calls.descriptor(
         "Pooling", mode, lib.CUDNN_PROPAGATE_NAN, len(axes), *fields, setter="PoolingNd"
     )
+    function, read, result = lib.cudnnPoolingForward, calls.described(large, "x"), small
     if "dy" in problem.inputs:
-        read = [*calls.described(small, "y", "dy"), *calls.described(large, "x")]
-        arguments = [descriptor, ALPHA, *read, BETA, *calls.described(large, "out")]
-        return calls.call_plan(target, lib.cudnnPoolingBackward, arguments, x.dtype)
-    arguments = [
-        descriptor,
-        ALPHA,
-        *calls.described(large, "x"),
-        BETA,
-        *calls.described(small, "out"),
-    ]
-    answer = calls.call_plan(target, lib.cudnnPoolingForward, arguments, x.dtype)
+        function, result = lib.cudnnPoolingBackward, large
+        read = [*calls.described(small, "y", "dy"), *read]
+    arguments = [descriptor, ALPHA, *read, BETA, *calls.described(result, "out")]
+    answer = calls.call_plan(target, function, arguments, x.dtype)
     return answer if average else calls.needing_repair(problem, answer)

@@ -1,11 +1,13 @@
 """Pooling and its gradient."""
 
 from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
 
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
+from pycudnn.engines.kernel.conditional import only_if
 from pycudnn.engines.kernel.copy import fill_plan
 from pycudnn.engines.kernel.source import POSITION, THREADS, Operand, kernel_plan, named, output_of
 from pycudnn.engines.steps import Steps, in_turn
@@ -166,3 +168,8 @@ def backward(problem: Problem[Pooling], target: Target) -> Plan:
         spread = _window_plan(target, pooling, dy, dx, taps, scaling=problem.scaling, backward=True)
     steps.add(spread, mark=place)
     return steps.plan("pooling")
+
+
+def repair_backward(problem: Problem[Pooling], target: Target) -> Plan:
+    """cuDNN 9.19 finds no winner in a window of -inf, and drops its gradient."""
+    return only_if(partial(backward, problem), target, named(problem, "y"), "!(y > -65504)")

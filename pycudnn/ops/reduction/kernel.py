@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
+from pycudnn.engines.kernel.conditional import only_if
 from pycudnn.engines.kernel.elementwise import elementwise_plan
 from pycudnn.engines.kernel.reduction import SUM, Reducer, reduction_plan
 from pycudnn.engines.kernel.source import (
@@ -123,8 +125,10 @@ def forward(problem: Problem[Reduction], target: Target) -> Plan:
     return fold(problem, target, axes, op)
 
 
-def repair_rows(problem: Problem[Any], target: Target, axes: Sequence[int], **own: str) -> Plan:
-    """Plans repair_rows.cu, with its `own` defines."""
+def repair_rows(
+    problem: Problem[Any], target: Target, axes: Sequence[int], bound: str, result: str
+) -> Plan:
+    """Plans repair_rows.cu."""
     x, operands = problem["x"], named(problem, "x", "out")
     kept, reduced = (
         source.fastest_first(x.shape, operands, (a for a in x.order if (a in axes) == inside))
@@ -134,25 +138,32 @@ def repair_rows(problem: Problem[Any], target: Target, axes: Sequence[int], **ow
     return kernel_plan(
         target,
         "repair_rows",
-        [_HERE / "norm2.cu", _HERE / "repair_rows.cu"],
+        [_HERE / "repair_rows.cu"],
         operands,
         [*offset_calculator(kept), *offset_calculator(reduced), x.size // length, length],
         ceil_div(x.size // length, THREADS),
         value=accumulator(x.dtype),
         positions=x.size,
         inputs=1,
-        defines={"KEPT_RANK": len(kept), "REDUCED_RANK": len(reduced), **own},
+        defines={
+            "KEPT_RANK": len(kept),
+            "REDUCED_RANK": len(reduced),
+            "BOUND": bound,
+            "RESULT": result,
+        },
     )
 
 
 def repair(problem: Problem[Reduction], target: Target) -> Plan:
     """cuDNN 9.19 starts a max or a min from the last finite number, which then beats infinity.
-    Its 2-norm lets the squares overflow.
+    Its 2-norm lets the squares overflow or vanish.
     """
     if problem.params.op == "norm2":
-        return repair_rows(problem, target, problem.params.axes)
+        large = 2.0 ** (480 if problem.output.dtype == "float64" else 40)  # As in norm2.cu.
+        norms, term = Operand("y", problem.output, "out"), "!(y * call.large > 1 && y < call.large)"
+        return only_if(partial(forward, problem), target, [norms], term, {"large": large})
     bound = "-INFINITY" if problem.params.op == "max" else "INFINITY"
-    return repair_rows(problem, target, problem.params.axes, BOUND=bound, RESULT=bound)
+    return repair_rows(problem, target, problem.params.axes, bound, bound)
 
 
 def gradient(

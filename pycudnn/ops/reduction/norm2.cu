@@ -9,22 +9,17 @@ struct State {
 
     static State empty() { return {}; }
 
-    void add(value_t x)
-    {
-        const bool is_large = fabs(x) > LARGE, is_small = fabs(x) < 1 / LARGE;
-        x *= is_large ? 1 / SCALE : is_small ? SCALE : 1;
-        if (is_large)
-            large += x * x;
-        else if (is_small)
-            small += x * x;
-        else
-            total += x * x;
-    }
-
     void absorb(const Inputs &inputs, int lane, const Call &)
     {
         NAME_INPUTS
-        add(x);
+        const bool is_large = fabs(x) > LARGE, is_small = fabs(x) < 1 / LARGE;
+        const value_t term = x * (is_large ? 1 / SCALE : is_small ? SCALE : 1);
+        if (is_large)
+            large += term * term;
+        else if (is_small)
+            small += term * term;
+        else
+            total += term * term;
     }
 
     void merge(State other) { small += other.small, total += other.total, large += other.large; }

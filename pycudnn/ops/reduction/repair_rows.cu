@@ -1,9 +1,8 @@
 // Puts right the rows for which cuDNN's classic reductions and softmax give a wrong number.
 // A thread takes one row, and nearly always leaves after reading one element.
 //
-// The operands are x and the result. Defined by kernel.py: KEPT_RANK and REDUCED_RANK.
-// With BOUND, a row that is all that infinity gets RESULT in every element of its result. Without,
-// the result is a 2-norm, which the State of norm2.cu computes again if squares left their range.
+// The operands are x and the result. Defined by kernel.py: KEPT_RANK and REDUCED_RANK; and BOUND,
+// an infinity. A row that is all BOUND gets RESULT in every element of its result.
 
 struct Geometry {
     OffsetCalculator<KEPT_RANK> kept;
@@ -22,19 +21,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
         g.reduced.add_offsets(place, offsets);
         return (operand ? call.out : call.x) + offsets[operand];
     };
-#ifdef BOUND
     for (index_t place = 0; place < index_t(g.length); place++)
         if (widen(*element(0, place)) != BOUND)
             return;
     for (index_t place = 0; place < index_t(g.length); place++)
         narrow(*element(1, place), RESULT);
-#else
-    if (value_t norm = widen(*element(1, 0)); norm > 1 / LARGE && norm < LARGE)
-        return;
-    State state = State::empty();
-    for (index_t place = 0; place < index_t(g.length); place++)
-        state.add(widen(*element(0, place)));
-    state.settle(g.length, call);
-    narrow(*element(1, 0), state.total);
-#endif
 }

@@ -23,7 +23,7 @@ def forward(problem: Problem[Softmax], target: Target) -> Plan:
 
 def repair(problem: Problem[Softmax], target: Target) -> Plan:
     """A row of -inf has no softmax, and cuDNN 9.19 gives it one."""
-    return repair_rows(problem, target, problem.params.axes, BOUND="-INFINITY", RESULT="NAN")
+    return repair_rows(problem, target, problem.params.axes, bound="-INFINITY", result="NAN")
 
 
 def backward(problem: Problem[Softmax], target: Target) -> Plan:
