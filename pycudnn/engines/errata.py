@@ -12,7 +12,13 @@ from pycudnn._ffi import loader
 
 Version = tuple[int, ...]
 
-Remedy = Literal["barred", "treated as Winograd", "given a length mask", "planned for each shape"]
+Remedy = Literal[
+    "barred",
+    "barred, and avoided by classic calls",
+    "treated as Winograd",
+    "given a length mask",
+    "planned for each shape",
+]
 
 MAX_TMA_PADDING = 15
 """The most that the signed five bits of a TMA descriptor hold."""
@@ -27,7 +33,7 @@ _MEASURED = "measured with cuDNN 9.19 on an H200"
 class Erratum:
     """
     Attributes:
-        operation: a pass of convolution, or "attention" for both of its passes.
+        operation: a pass of convolution, "matmul", or "attention" for both of its passes.
         engine: its number, or None for all. A fused convolution has other engines by these numbers.
         traits: what a call must have to meet the fault, in the words of the operation's family.
         since, fixed: the first cuDNN with the fault, and the first that is known to be without it.
@@ -116,6 +122,16 @@ ERRATA = (
         _MEASURED,
         ("float32", "sums of millions"),
     ),
+    Erratum(
+        "backward_data",
+        2,
+        "adds its tiles' edges in float16, with no note of it",
+        _MEASURED,
+        ("float16",),
+        remedy="barred, and avoided by classic calls",
+    ),
+    # This engine hands two single scales to cuBLASLt, which reads both on the GPU.
+    Erratum("matmul", 0, "reads a scalar's host address on the GPU", _MEASURED, ("scales",)),
     # These two load dy through TMA, whose descriptor has five bits for a padding. cuDNN does not
     # check that, so a row of dx runs on into the next. The fault was measured in engine 76. From
     # 9.10.2 to 9.29 both accept the same paddings, which no other engine with that limit does.

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import REFERENCE
 
 from differential.arrays import data
 from differential.cases import Case
@@ -145,3 +146,62 @@ def test_the_classic_sampler_with_a_point_far_outside(mode, call, far):
 def test_a_long_classic_2_norm_whose_squares_leave_their_range(dtype, values):
     arrays = {"x": f"data((64, 31, 1000), {dtype!r}, {values!r})"}
     assert check(Case("dnn.reduce(x, 'norm2')", arrays, "terms", settings=CLASSIC))
+
+
+@pytest.mark.parametrize("special", ["x", "dy"])
+@pytest.mark.parametrize("width", [1, 5])
+def test_the_classic_sampler_passes_over_infinity_where_its_slope_is_zero(width, special):
+    kinds = {"x": "normal", "dy": "normal", special: "special"}
+    arrays = {"x": f"data((2, 3, 3, {width}), 'float32', {kinds['x']!r}, 978)"}
+    arrays["grid"] = "data((2, 4, 11, 2), 'float32', 'integers')"
+    arrays["dy"] = f"data((2, 3, 4, 11), 'float32', {kinds['dy']!r})"
+    call = "dnn.grid_sample_backward(x, grid, dy, align_corners=True)"
+    assert check(Case(call, arrays, "terms", settings=CLASSIC))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_classic_log_softmax_of_a_large_constant(dtype):
+    arrays = {"x": f"data((7, 4099, 4), {dtype!r}, 'constant', 381)"}
+    assert check(Case("dnn.softmax(x, 1, log=True)", arrays, "terms", settings=CLASSIC))
+
+
+def test_classic_ctc_has_no_gradient_where_scores_bar_every_alignment():
+    arrays = {"x": "np.where(np.arange(10).reshape(5, 1, 2) == 2, -np.inf, data((5, 1, 2), 'f8'))"}
+    assert check(Case("dnn.ctc_loss(x, [[1, 1, 1]])", arrays, "terms", settings=CLASSIC))
+
+
+@pytest.mark.parametrize("view", ["first", "last"])
+@pytest.mark.parametrize("shape", [(70000, 1, 2), (70000, 2, 1), (70000, 3), (3000, 5, 2, 3)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_classic_bias_gradient_of_a_long_batch(dtype, shape, view):
+    arrays = {"dy": f"np.cumsum(data({shape}, {dtype!r}, 'constant', 104), 1)"}
+    assert check(Case("dnn.conv_backward_bias(dy)", arrays, "terms", (view,), settings=CLASSIC))
+
+
+@pytest.mark.parametrize("engine", ["auto", "graph", "classic"])
+@pytest.mark.parametrize(
+    ("x", "w"), [((10, 1, 3000), (128, 1, 11)), ((4, 3, 20, 20), (32, 3, 5, 5))]
+)
+def test_every_candidate_rounds_a_float16_data_gradient_once(x, w, engine):
+    y = x[0], w[0], *(size - taps + 1 for size, taps in zip(x[2:], w[2:]))
+    w, dy = data(w, "float16", "integers", scale=8), data(y, "float16", "integers", 1, 9)
+    w += 1  # The sums are exact in float32, and have more bits than float16 does.
+    expected = REFERENCE.conv_backward_data(w.astype(float), dy.astype(float), x).astype(w.dtype)
+    with Cudnn(engine=engine) as dnn:
+        np.testing.assert_array_equal(dnn.conv_backward_data(w, dy, x), expected)
+        for candidate in dnn.candidates():
+            dnn.pin(candidate)
+            np.testing.assert_array_equal(dnn.conv_backward_data(w, dy, x), expected)
+
+
+@pytest.mark.parametrize("activation", [None, "relu"])
+@pytest.mark.parametrize("scales", [("scale", 0.25), (0.25, "scale")], ids=str)
+@pytest.mark.parametrize("method", ["matmul", "conv"])
+def test_every_candidate_of_fp8_with_one_scale_on_the_device(method, scales, activation):
+    a, b = ((8, 32), (32, 64)) if method == "matmul" else ((2, 32, 8, 8), (64, 32, 1, 1))
+    arrays = {"a": f"data({a}, 'float8_e5m2')", "b": f"data({b}, 'float8_e4m3fn', 'integers')"}
+    arrays["scale"], rest = "np.array(0.3, 'f4')", f"activation={activation!r}, dtype='bfloat16'"
+    call = "dnn.{}(a, b, scales=({}, {}), {})".format(method, *scales, rest)
+    meaning = "dnn.{}(widest(a) * {}, widest(b) * {}, {})".format(method, *scales, rest)
+    views = ("first",) if method == "matmul" else ("last",)
+    assert check(Case(call, arrays, "products", views, meaning=meaning, **TUNED)) > 1

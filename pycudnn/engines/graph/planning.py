@@ -134,7 +134,7 @@ class _Search:
         notes = set(engine.get("numerical_note", _MAX_NOTES))
         (number,) = engine.get("global_index", 1)
         for erratum in (each for each in self._errata if each.engine == number):
-            if erratum.remedy == "barred":
+            if erratum.remedy.startswith("barred"):
                 return Refusal(str(erratum))
             notes.add(raw.CUDNN_NUMERICAL_NOTE_WINOGRAD)
         if faults := notes & self._barred.keys():

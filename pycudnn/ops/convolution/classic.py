@@ -25,6 +25,7 @@ _NAMES = {
     "backward_data": ("BackwardData", "BWD_DATA"),
     "backward_filter": ("BackwardFilter", "BWD_FILTER"),
 }
+_MAX_SERIAL_BATCH = 2048
 
 
 class _Call:
@@ -107,8 +108,7 @@ class _Call:
         if self._target.settings.deterministic and not repeatable:
             return Refusal(f"{name} is not known to be deterministic")
         problem = self._problem
-        if name == "algo_0" and problem.output.dtype in HALVES and not problem.params.algorithm:
-            # Its atomics add in the type of the result.
+        if _adds_in_half(problem, name) and not problem.params.algorithm:
             wide = cudnn.in_float32(problem, inputs_too=True).problem
             named = replace(wide, params=replace(wide.params, algorithm=name))
             return _heed_errata(wide, self._target) or Rewrite(named)
@@ -122,6 +122,16 @@ class _Call:
         except CudnnError as error:
             return replace(Refusal.of(error), reason=f"{name}: {error}")
         return replace(plan, algorithm=name, needs_repair=name in TRANSFORMS)
+
+
+def _adds_in_half(problem: Problem[Convolution], algorithm: str) -> bool:
+    """The atomics of algo_0 add in the type of the result. So does the data gradient's engine 2,
+    which algo_1 may run where a group has few channels.
+    """
+    geometry, dtype = problem.params, problem.output.dtype
+    if (algorithm, geometry.direction, dtype) == ("algo_1", "backward_data", "float16"):
+        return problem["w"].shape[1] < 32 and set(geometry.dilation) == {1}
+    return algorithm == "algo_0" and dtype in HALVES
 
 
 def _heed_errata(problem: Problem[Convolution], target: Target) -> Refusal | None:
@@ -160,11 +170,19 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
 
 def plan_bias(problem: Problem[Reduction], target: Target) -> Answer:
     dy = problem["x"]
-    layout = shared_layout(dy)
-    if request := calls.conform(problem, axis_order(layout, dy.rank)):
+    (batch, channels, *_), layout = dy.shape, shared_layout(dy)
+    # A thread of cuDNN's takes every sample in turn, so a long batch is laid out as one sample.
+    long = batch > _MAX_SERIAL_BATCH
+    order = (1, 0, *range(2, dy.rank)) if long else axis_order(layout, dy.rank)
+    if request := calls.conform(problem, order):
         return request
     given, db = (
-        calls.described(Tensor.laid_out(tensor.shape, dy.dtype, layout), name)
+        calls.described(
+            Tensor.dense((1, channels, tensor.size // channels), dy.dtype)
+            if long
+            else Tensor.laid_out(tensor.shape, dy.dtype, layout),
+            name,
+        )
         for name, tensor in problem.tensors.items()
     )
     arguments = [ALPHA, *given, BETA, *db]

@@ -119,8 +119,11 @@ class _Call:
         arguments = *data, *results, self.algorithm, self.ctc, scratch, self.workspace
         raw.cudnnCTCLoss(self.handle, *arguments)
 
+        losses = list(enumerate(self._fetch(pointers, "loss", 0)))
+        # Scores of -inf can bar every alignment, and cuDNN still gives a gradient.
+        known = {n: inf for n, loss in losses if loss == inf} | known
         # Rounding can take the loss of a nearly certain label below zero.
-        certain = {n: 0.0 for n, loss in enumerate(self._fetch(pointers, "loss", 0)) if loss < 0}
+        certain = {n: 0.0 for n, loss in losses if loss < 0}
         for n, loss in (certain | known).items():
             self._fill(
                 Tensor.dense([1], self.x.dtype), pointers["loss"] + n * self.x.itemsize, loss

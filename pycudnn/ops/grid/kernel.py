@@ -135,7 +135,14 @@ def _gradients(problem: Problem[Sampling], target: Target) -> Plan:
 
 
 def repair(problem: Problem[Sampling], target: Target) -> Plan:
-    """For a coordinate that cuDNN cannot turn into an index. An infinite one gives NaN there."""
-    again = partial(_gradients if "dx" in problem.outputs else _sample, problem)
-    reach = {"reach": 2**30 / max(problem["x"].shape[2:])}
-    return only_if(again, target, named(problem, "grid"), "!(fabs(grid) < call.reach)", reach)
+    """cuDNN gives NaN for a coordinate that it cannot turn into an index, such as infinity. Its
+    gradient of the grid also takes in values that are not finite where their slope is 0.
+    """
+    backward, term = "dgrid" in problem.outputs, "!(fabs(grid) < call.reach)"
+    return only_if(
+        partial(_gradients if backward else _sample, problem),
+        target,
+        named(problem, "grid", "dgrid"),
+        term + " || !isfinite(dgrid)" * backward,
+        {"reach": 2**30 / max(problem["x"].shape[2:])},
+    )

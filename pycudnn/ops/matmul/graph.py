@@ -2,7 +2,9 @@
 
 from functools import partial
 
+from pycudnn._ffi import loader
 from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
+from pycudnn.engines.errata import matching
 from pycudnn.engines.graph import epilogue
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
@@ -33,7 +35,10 @@ def engines(problem: Problem[None], target: Target) -> Answer:
         for name, t in {**problem.scales, **problem.addends}.items()
         if t
     }
-    return search(epilogue.with_epilogue(product, problem, rows, c), target, target.settings.tf32)
+    traits = ["scales"] * bool(problem.scales)
+    errata = matching("matmul", traits, target.architecture, loader.cudnn().version)
+    graph = epilogue.with_epilogue(product, problem, rows, c)
+    return search(graph, target, target.settings.tf32, errata=errata)
 
 
 def _repeating(problem: Problem[None], names: list[str]) -> Problem[None]:

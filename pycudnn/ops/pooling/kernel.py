@@ -171,5 +171,5 @@ def backward(problem: Problem[Pooling], target: Target) -> Plan:
 
 
 def repair_backward(problem: Problem[Pooling], target: Target) -> Plan:
-    """cuDNN 9.19 finds no winner in a window of -inf, and drops its gradient."""
+    """With the channels last, cuDNN 9.19 can drop the gradient of a window of -inf."""
     return only_if(partial(backward, problem), target, named(problem, "y"), "!(y > -65504)")

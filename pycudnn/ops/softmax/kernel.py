@@ -1,10 +1,12 @@
 """Softmax, log-softmax and their gradients."""
 
+from functools import partial
 from pathlib import Path
 
 from pycudnn.engines import Plan, Target
+from pycudnn.engines.kernel.conditional import only_if
 from pycudnn.engines.kernel.reduction import SUM
-from pycudnn.engines.kernel.source import FRAME
+from pycudnn.engines.kernel.source import FRAME, named
 from pycudnn.ops.reduction.kernel import applying, repair_rows
 from pycudnn.ops.softmax.problem import Softmax
 from pycudnn.problems.dtypes import HALVES
@@ -22,7 +24,11 @@ def forward(problem: Problem[Softmax], target: Target) -> Plan:
 
 
 def repair(problem: Problem[Softmax], target: Target) -> Plan:
-    """A row of -inf has no softmax, and cuDNN 9.19 gives it one."""
+    """A row of -inf has no softmax, and cuDNN 9.19 gives it one. For the logarithm it adds the
+    row's maximum to the log of the sum, where a large one rounds off that log's digits.
+    """
+    if problem.params.log:
+        return only_if(partial(forward, problem), target, named(problem, "x"), "fabs(x) > 16")
     return repair_rows(problem, target, problem.params.axes, bound="-INFINITY", result="NAN")
 
 
