@@ -48,6 +48,7 @@ def refusal(code, names, kinds=(TypeError, ValueError)):
         ("pointwise_backward('add', ({0}, {0}[0]), {0})", "several results"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:conv. x is a tuple")
 def test_several_results_passed_as_one(names, array, inner, words):
     message = refusal(f"dnn.conv(dnn.{inner.format(array)}, w)", names)
     assert words in message and "rows differ" not in message and message.count("unpack") == 1
@@ -58,6 +59,13 @@ def test_several_results_within_a_fused_function(cpu):
         cpu.fuse(lambda x: cpu.activation(cpu.layer_norm(x), "relu"))(ones(2, 3))
 
 
+@pytest.mark.parametrize("inner", ["dropout(x, 0.5, state)", "top_k(x, 8)"])
+def test_several_results_that_stack_warn(names, inner):
+    with pytest.warns(RuntimeWarning, match="activation: x is a tuple.* unpack it"):
+        assert eval(f"dnn.activation(dnn.{inner}, 'relu')", names).shape == (2, 2, 3, 8, 8)
+
+
+@pytest.mark.filterwarnings("error")
 def test_host_arrays_that_stack_are_still_one_array(cpu):
     assert cpu.copy((ones(3), ones(3))).shape == cpu.copy([ones(3), ones(3)]).shape == (2, 3)
 

@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 Side = TypeVar("Side")
 Out = TypeVar("Out")
 Outs = TypeVar("Outs")
+Held = TypeVar("Held")
 Given = TypeVar("Given")
 Made = TypeVar("Made")
 OnHost = TypeVar("OnHost")

@@ -69,6 +69,8 @@ Side = TypeVar("Side", Any, NDArray[Any], DeviceBuffer, default=NDArray[Any])
 Out = TypeVar("Out", bound=Writable[Any], default=Side)
 Outs = TypeVar("Outs", Any, NDArray[Any], DeviceBuffer, default=Side)  # type: ignore[misc]
 """Each of several results. Those that `out` leaves to be allocated go where its others are."""
+Held = TypeVar("Held", default=Any)
+"""The arrays of a `Saved`."""
 Given = TypeVar("Given", bound=Writable[Any])
 """An output that cannot be left out."""
 Made = TypeVar("Made", bound=Writable[Any], default=DeviceBuffer)

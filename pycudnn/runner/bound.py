@@ -17,6 +17,7 @@ from pycudnn.device.pool import Block, size_class
 from pycudnn.device.protocols import is_writable, reader_for
 from pycudnn.device.view import View
 from pycudnn.errors import CudaError, CudnnError
+from pycudnn.problems.messages import warn
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner import fallback
 from pycudnn.runner.operands import (
@@ -32,6 +33,7 @@ from pycudnn.runner.operation import Operation
 from pycudnn.runner.overlap import overlaps_itself
 from pycudnn.runner.prepare import Call, refuse_overlap, written_pairs
 from pycudnn.runner.session import Session
+from pycudnn.runner.slips import stacked_results
 
 
 class BoundOperands:
@@ -102,7 +104,10 @@ class BoundOperands:
         if described:
             return literal_array(value, described.tensor.dtype, op.floating)
         dtype = list_dtype(op, op.names[slot], self.operands, self.session.queue.stream)
-        return literal_array(value, dtype, op.floating)
+        array = literal_array(value, dtype, op.floating)
+        if slip := stacked_results(op.names[slot], value):  # No check may refuse the stack.
+            warn(f"{op.name}: {slip}")
+        return array
 
     def _bind_host(self, slot: int, array: NDArray[Any], described: Described | None) -> str:
         form = host_form(array.shape, array.strides, array.dtype)

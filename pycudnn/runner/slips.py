@@ -56,13 +56,20 @@ def several_arrays(value: Any) -> str:
     return ""
 
 
+def stacked_results(name: str, value: Any) -> str:
+    """What to say of a call's several results that NumPy has stacked, or else ""."""
+    if _is_results(value) and (origin := _origin(value)):
+        return f"{name} is a tuple, and was read as one array. {origin}: unpack it"
+    return ""
+
+
 def misplaced(op: Operation, operands: Sequence[Any], options: Sequence[Any], refusal: str) -> str:
     """Advice for an argument that is of the wrong kind for its place."""
     for name, value in zip(op.names, operands):
         # NumPy stacks host results of one shape, so it is a later check that refuses them.
         stacked = name in op.inputs and "but must be one array" not in refusal
-        if stacked and _is_results(value) and _origin(value):
-            return f"{name} is a tuple, and was read as one array. {_origin(value)}: unpack it"
+        if stacked and (advice := stacked_results(name, value)):
+            return advice
         if not refusal.startswith(f"{name} is of type"):
             continue
         if isinstance(value, str) and options and _is_array(options[0]):

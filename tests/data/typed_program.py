@@ -55,8 +55,12 @@ def right(dnn: Cudnn, a: Floats, b: DeviceBuffer, f: Foreign, unknown: Any) -> N
     assert_type(dnn.concatenate([b, b]), DeviceBuffer)
     assert_type(dnn.concatenate((a, a), out=dnn.empty((2, 1, 4, 4), "float32")), DeviceBuffer)
 
-    assert_type(dnn.layer_norm(b), tuple[DeviceBuffer, Saved])
-    assert_type(dnn.layer_norm(a, out=(b, None)), tuple[DeviceBuffer, Saved])
+    assert_type(dnn.layer_norm(b), tuple[DeviceBuffer, Saved[DeviceBuffer]])
+    assert_type(dnn.layer_norm(a, out=(b, None)), tuple[DeviceBuffer, Saved[DeviceBuffer]])
+    assert_type(dnn.rms_norm(a)[1].inverse_deviation, Host)
+    kept: Saved = dnn.layer_norm(b)[1]
+    assert_type(dnn.layer_norm(b, out=(None, kept))[0], Any)
+    assert_type(dnn.layer_norm(a, out=(None, dnn.layer_norm(b)[1]))[0], DeviceBuffer)
     assert_type(dnn.top_k(a, 1), tuple[Host, Host])
     assert_type(dnn.top_k(a, 4, out=(b, None)), tuple[DeviceBuffer, DeviceBuffer])
     assert_type(dnn.top_k(a, 4, out=(b, np.empty(a.shape, np.int64))), tuple[Any, Any])
@@ -116,7 +120,9 @@ def wrong(dnn: Cudnn, a: Floats, b: DeviceBuffer) -> None:
     dnn.pool(a, 2, mode="mean")
     dnn.pool(b, 2, return_indices=True).to_host()
     dnn.layer_norm(b).to_host()
+    dnn.layer_norm(a)[1].mean.to_host()
     dnn.layer_norm(a, out=a)
+    dnn.relu(a)
     dnn.layer_norm_backward(a, a, None, dnn.layer_norm(a))
     dnn.top_k(a, 1)[2]
     dnn.dropout(a, 0.5, 7)

@@ -1,10 +1,10 @@
 """Batch, instance, group, layer and RMS norm, and their gradients."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from pycudnn.engines import Settings
-from pycudnn.ops.arrays import Array, Data, MaybeNone, Out, Outs, Side, Slot, Writable
+from pycudnn.ops.arrays import Array, Data, Held, MaybeNone, Out, Outs, Side, Slot, Writable
 from pycudnn.ops.base import Operations, several
 from pycudnn.ops.norm import classic, graph, kernel, problem, reference, repair
 from pycudnn.ops.norm.problem import Norm, NormKind
@@ -15,7 +15,7 @@ from pycudnn.runner.adapters import repairing
 from pycudnn.runner.operation import Operation
 
 
-class Saved(NamedTuple):
+class Saved(NamedTuple, Generic[Held]):
     """What a norm's gradient needs from its forward call. Half types give float32 statistics.
 
     Attributes:
@@ -27,8 +27,8 @@ class Saved(NamedTuple):
     (array([3.]), array([0.5]))
     """
 
-    mean: Any
-    inverse_deviation: Any
+    mean: "Held | MaybeNone"
+    inverse_deviation: Held
     eps: float
 
 
@@ -153,8 +153,8 @@ class NormOperations(Operations):
         *,
         momentum: float = 0.1,
         eps: float = 1e-5,
-        out: tuple[Slot[Outs], Saved | None] | None = None,
-    ) -> tuple[Outs, Saved]:
+        out: tuple[Slot[Outs], Saved[Outs] | None] | None = None,
+    ) -> tuple[Outs, Saved[Outs]]:
         """Normalises each channel of x (N, C, *spatial) by the batch's own mean and variance.
 
         The running statistics change in place, to `(1 - momentum) * running + momentum * batch`.
@@ -201,8 +201,8 @@ class NormOperations(Operations):
         bias: Array | None = None,
         *,
         eps: float = 1e-5,
-        out: tuple[Slot[Outs], Saved | None] | None = None,
-    ) -> tuple[Outs, Saved]:
+        out: tuple[Slot[Outs], Saved[Outs] | None] | None = None,
+    ) -> tuple[Outs, Saved[Outs]]:
         """Normalises each channel of each sample of x (N, C, *spatial). scale and bias are (C,).
 
         Both are in float32 or the dtype of x.
@@ -242,8 +242,8 @@ class NormOperations(Operations):
         bias: Array | None = None,
         *,
         eps: float = 1e-5,
-        out: tuple[Slot[Outs], Saved | None] | None = None,
-    ) -> tuple[Outs, Saved]:
+        out: tuple[Slot[Outs], Saved[Outs] | None] | None = None,
+    ) -> tuple[Outs, Saved[Outs]]:
         """Normalises each group of channels of each sample of x (N, C, *spatial).
 
         A group is `C // groups` neighbouring channels. scale and bias are (C,).
@@ -288,8 +288,8 @@ class NormOperations(Operations):
         *,
         axis: Ints = -1,
         eps: float = 1e-5,
-        out: tuple[Slot[Outs], Saved | None] | None = None,
-    ) -> tuple[Outs, Saved]:
+        out: tuple[Slot[Outs], Saved[Outs] | None] | None = None,
+    ) -> tuple[Outs, Saved[Outs]]:
         """Normalises x over an axis, or a tuple of them. scale and bias have those axes' shape.
 
         Both are in float32 or the dtype of x.
@@ -329,8 +329,8 @@ class NormOperations(Operations):
         *,
         axis: Ints = -1,
         eps: float = 1e-5,
-        out: tuple[Slot[Outs], Saved | None] | None = None,
-    ) -> tuple[Outs, Saved]:
+        out: tuple[Slot[Outs], Saved[Outs] | None] | None = None,
+    ) -> tuple[Outs, Saved[Outs]]:
         """Gives `x / sqrt(mean(x**2) + eps) * scale`, with the mean taken over `axis`.
 
         scale has the shape of those axes, and is in float32 or the dtype of x.
