@@ -27,6 +27,17 @@ def _wide(value: Any) -> Any:
     return value.astype(np.float64) if dtype in (*FLOATS, *FLOAT8S) else value
 
 
+def _rounded(value: Array, dtype: np.dtype[Any]) -> Array:
+    """Some versions of ml_dtypes round a float64 to float32 on its way to 8 bits, which can make a
+    tie. So it is cut to a float32 whose last bit says whether anything was lost.
+    """
+    if dtype.name in FLOAT8S and value.dtype == np.float64:
+        single = value.astype(np.float32)
+        cut = single.view(np.uint32) - (abs(single) > abs(value))
+        value = np.asarray(cut | (single != value), np.uint32).view(np.float32)
+    return value.astype(dtype)
+
+
 def summable(factor: Array, result: str) -> Array:
     """A factor of a product with this dtype. NumPy would sum products of int8 in int8."""
     if factor.dtype != np.int8:
@@ -60,7 +71,7 @@ def engine(compute: Callable[..., Any]) -> Engine:
                         if name in problem.outputs
                         else value
                     )
-                    array[...] = np.asarray(value).astype(array.dtype)
+                    array[...] = _rounded(np.asarray(value), array.dtype)
 
         def bind(bound: Binding) -> Launch:
             def launch(pointers: list[int], scalars: tuple[float, ...]) -> None:

@@ -1,6 +1,6 @@
 """Convolution and its gradients as graphs of one operation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -59,12 +59,28 @@ def engines(problem: Problem[Convolution], target: Target) -> Answer:
     # Engine 0 sums directly, which is far slower than any plain kernel with a second pass.
     if problem.has_epilogue:
         return without_engine(0, found)
+    if problem.params.direction == "backward_data" and output.dtype == "float16":
+        return replace(found, options=_tensor_cores_before_engine_1(found.options))
     large = problem.params.direction == "forward" and products(problem) >= LARGE
     return changing_plans(found, lambda p: replace(p, slow=large and _number(p.algorithm) == "0"))
 
 
 def _number(name: str) -> str:
     return name.removeprefix("engine ").partition(" ")[0]
+
+
+def _tensor_cores_before_engine_1(options: Iterable[Choice]) -> Iterator[Choice]:
+    """Where cuDNN's first choice is the barred engine 2, its next may be engine 1, which sums
+    directly and takes six times as long. That one then comes last.
+    """
+    first, last = "", []
+    for choice in options:
+        first = first or _number(choice.name)
+        if (first, _number(choice.name)) == ("2", "1"):
+            last.append(choice)
+        else:
+            yield choice
+    yield from last
 
 
 def without_engine(engine: int, choices: Choices) -> Choices:

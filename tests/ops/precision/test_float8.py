@@ -57,7 +57,7 @@ def test_a_cast_from_float8(dnn, dtype, result):
 def test_a_cast_to_float8_is_that_of_ml_dtypes(dnn, dtype, source):
     x = around_every_tie(dtype, source)
     with np.errstate(all="ignore"):
-        once = source == np.float64 and dnn.device != "cpu"
+        once = source == np.float64
         assert_same(dnn.copy(x, dtype=dtype), rounded_once(x, dtype) if once else x.astype(dtype))
 
 
