@@ -73,12 +73,12 @@ def test_no_filter_gradient_adds_its_parts_in_a_half_type(monkeypatch, dtype):
     assert all(words in each.reason for each in answers)
 
 
-def test_a_small_float16_data_gradient_runs_on_neither_direct_engine():
-    """For LeNet's second layer, cuDNN 9.19 puts engine 2 first, and engine 1 next."""
+def test_a_small_float16_data_gradient_runs_on_no_direct_engine():
+    """For LeNet's second layer, cuDNN puts engine 2 first, and engine 0 or 1 next."""
     w, dy = (Tensor.dense(shape, "float16") for shape in ((16, 6, 5, 5), (64, 16, 10, 10)))
     options = (64, 6, 14, 14), 1, 0, *OPTIONS[2:]
     info, _ = plan(convolution.BACKWARD_DATA, (w, dy, None), options, engine="graph")
-    assert info.algorithm.split()[1] not in ("1", "2")
+    assert info.algorithm.split()[1] not in ("0", "1", "2")
 
 
 @pytest.mark.parametrize(

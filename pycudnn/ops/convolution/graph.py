@@ -60,7 +60,7 @@ def engines(problem: Problem[Convolution], target: Target) -> Answer:
     if problem.has_epilogue:
         return without_engine(0, found)
     if problem.params.direction == "backward_data" and output.dtype == "float16":
-        return replace(found, options=_tensor_cores_before_engine_1(found.options))
+        return replace(found, options=_tensor_cores_first(found.options))
     large = problem.params.direction == "forward" and products(problem) >= LARGE
     return changing_plans(found, lambda p: replace(p, slow=large and _number(p.algorithm) == "0"))
 
@@ -69,14 +69,14 @@ def _number(name: str) -> str:
     return name.removeprefix("engine ").partition(" ")[0]
 
 
-def _tensor_cores_before_engine_1(options: Iterable[Choice]) -> Iterator[Choice]:
-    """Where cuDNN's first choice is the barred engine 2, its next may be engine 1, which sums
-    directly and takes six times as long. That one then comes last.
+def _tensor_cores_first(options: Iterable[Choice]) -> Iterator[Choice]:
+    """Where cuDNN's first choice is the barred engine 2, its next may be engine 0 or 1, which sum
+    directly. Engine 1 can take six times as long, so both then come last.
     """
     first, last = "", []
     for choice in options:
         first = first or _number(choice.name)
-        if (first, _number(choice.name)) == ("2", "1"):
+        if first == "2" and _number(choice.name) in ("0", "1"):
             last.append(choice)
         else:
             yield choice
