@@ -205,3 +205,21 @@ def test_every_candidate_of_fp8_with_one_scale_on_the_device(method, scales, act
     meaning = "dnn.{}(widest(a) * {}, widest(b) * {}, {})".format(method, *scales, rest)
     views = ("first",) if method == "matmul" else ("last",)
     assert check(Case(call, arrays, "products", views, meaning=meaning, **TUNED)) > 1
+
+
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+def test_a_grouped_classic_float16_data_gradient_needs_no_workspace(layout):
+    w, dy = (data(shape, "float16", "integers") for shape in ((16, 6, 5, 5), (8, 16, 10, 10)))
+    expected = REFERENCE.conv_backward_data(w, dy, (8, 12, 14, 14), groups=2)
+    with Cudnn(engine="classic", deterministic=True, workspace_limit=0) as dnn:
+        w, dy = (dnn.to_device(array, layout=layout) for array in (w, dy))
+        dx = dnn.conv_backward_data(w, dy, (8, 12, 14, 14), groups=2)
+        np.testing.assert_array_equal(dx.to_host(), expected)
+
+
+def test_ragged_attention_of_one_query_on_one_key_heeds_its_mask():
+    arrays = {"q": "data((3, 6, 1, 5), 'bfloat16')", "k": "data((3, 3, 1, 5), 'bfloat16')"}
+    arrays["v"] = "data((3, 3, 1, 33), 'bfloat16', 'normal', 676)"
+    arrays["mask"] = "data((6, 1, 1), 'bool', 'normal', 722)"
+    call, held = "dnn.attention(q, k, v, scale=0.1, mask=mask)", {"deterministic": True}
+    assert check(Case(call, arrays, "steps", mode="uncompiled", settings=held | {"engine": "auto"}))

@@ -108,11 +108,19 @@ class _Call:
         if self._target.settings.deterministic and not repeatable:
             return Refusal(f"{name} is not known to be deterministic")
         problem = self._problem
-        if _adds_in_half(problem, name) and not problem.params.algorithm:
-            wide = cudnn.in_float32(problem, inputs_too=True).problem
-            named = replace(wide, params=replace(wide.params, algorithm=name))
-            return _heed_errata(wide, self._target) or Rewrite(named)
-        code = self._codes[name]
+        if problem.params.algorithm or not _adds_in_half(problem, name):
+            return self._plan(convolution, name)
+        wide = cudnn.in_float32(problem, inputs_too=True).problem
+        named = replace(wide, params=replace(wide.params, algorithm=name))
+        widened = _heed_errata(wide, self._target) or Rewrite(named)
+        if name == "algo_0":
+            return widened
+        # algo_1 meets the accuracy contract as it is, and in float32 it may need more workspace.
+        as_it_is = Choice("in float16", partial(self._plan, convolution, name), fallback=True)
+        return Choices([Choice("", lambda: widened), as_it_is])
+
+    def _plan(self, convolution: object, name: str) -> Answer:
+        problem, code = self._problem, self._codes[name]
         a, b, out = ((tensor, operand) for operand, tensor in self._tensors.items())
         function = getattr(lib, f"cudnnConvolution{self._pass}")
         try:
