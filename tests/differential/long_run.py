@@ -32,6 +32,8 @@ def work(options, deadline, worker):
     def counting(case, device):
         if time.time() > deadline and not failing:
             raise TimeIsUp
+        if options.engine not in (None, case.settings["engine"]):
+            return
         # Hypothesis starts every search from the simplest case.
         if repr(case) in seen and not failing:
             return
@@ -75,6 +77,8 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--device", default="0", help='a GPU\'s number, or "cpu"')
+    engines = "auto", "graph", "classic", "kernel"
+    parser.add_argument("--engine", choices=engines, help="run only the cases drawn for this one")
     parser.add_argument("--keep-going", action="store_true", help="print failures, and shrink none")
     options = parser.parse_args()
     if unknown := set(options.families) - set(FAMILIES):
