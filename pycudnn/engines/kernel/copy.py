@@ -29,7 +29,7 @@ def plan(problem: Problem[Copy], target: Target) -> Plan:
     x, out, fill = problem.inputs["x"], problem.output, problem.params.fill
     queue, nbytes = target.gpu_queue.native, out.nbytes
 
-    # The driver does these two with nothing to compile, but on no condition.
+    # The driver does these two with nothing to compile, but cannot read a plan's verdict.
     def copy_bytes(to: int, source: int) -> None:
         if to != source:
             call_cuda(lib.cuMemcpyDtoDAsync_v2, to, source, nbytes, queue.stream)

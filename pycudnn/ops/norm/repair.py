@@ -20,8 +20,10 @@ def training(problem: Problem[Norm], target: Target) -> Plan:
     and it takes that for variance. It also finds an infinite variance, and not NaN, beside an
     infinity. The running statistics have moved already.
     """
-    # Half batch norm runs in cuDNN by default, where up to this the error is below y's rounding.
-    deviations = 4096 if problem.params.per_channel and problem.output.dtype in HALVES else 64
+    deviations = 64
+    if problem.params.per_channel and problem.output.dtype in HALVES:
+        # Up to 4096 the error is below y's rounding, and the default path should seldom be slow.
+        deviations = 4096 if target.settings.engine == "auto" else 512
     mean, inverse = "results.mean.old()", "results.inverse.old()"
     wrong = f"{inverse} == 0 || fabs({mean}) * {inverse} > {deviations}"
     again = kernel.training_reducer(problem, updates=False)
