@@ -86,6 +86,28 @@ def norms() -> None:
             layer_norm(dnn, dtype)
 
 
+def constant_channel(dnn: Cudnn, shape: tuple[int, ...]) -> None:
+    x = measure.random(shape, torch.float16, channels_last=True)
+    x[:, 0] = 16
+    scale, bias = (torch.rand(shape[1], device="cuda") + 0.5 for _ in range(2))
+    out = torch.empty_like(x), None
+    compare(
+        dnn,
+        str(shape),
+        lambda: dnn.batch_norm_training(x, scale, bias, out=out),
+        lambda: [functional.batch_norm(x, None, None, scale, bias, training=True)],
+    )
+
+
+def repair() -> None:
+    """One block computes the constant channel again, so the fewer the channels, the worse."""
+    title = "GPU time of batch norm with a constant channel, float16 channels-last"
+    measure.heading(title, "µs", "PyTorch", "engine")
+    with Cudnn() as dnn:
+        for shape in (IMAGES, (32, 64, 112, 112), (16, 8, 256, 256), (64, 8, 512, 512)):
+            constant_channel(dnn, shape)
+
+
 def product(size: int, dtype: torch.dtype, tf32: bool) -> None:
     torch.backends.cuda.matmul.allow_tf32 = tf32
     a, b, out = (measure.random((size, size), dtype) for _ in range(3))
@@ -182,4 +204,4 @@ def step() -> None:
 
 
 if __name__ == "__main__":
-    measure.main(__doc__, norms, matmul, step)
+    measure.main(__doc__, norms, repair, matmul, step)
