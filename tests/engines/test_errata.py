@@ -14,7 +14,7 @@ from pycudnn import Cudnn, disk_cache
 from pycudnn._ffi import loader
 from pycudnn.engines import Plan, Refusal, errata
 from pycudnn.ops.attention import ATTENTION, BACKWARD, support
-from pycudnn.ops.convolution import classic, cudnn
+from pycudnn.ops.convolution import classic, cudnn, graph
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner import choosing
 from pycudnn.runner.fingerprint import fingerprint
@@ -172,7 +172,8 @@ class TestTheClassicEngine:
         monkeypatch.setattr(classic._Call, "choices", lambda _: Plan(None, "any"))
 
     def answer(self, layer, target):
-        return classic.plan(layer.problem("backward_data", "float16", LAST), target)
+        problem = layer.problem("backward_data", "float16", LAST)
+        return classic.plan(graph.first_engine, problem, target)
 
     def test_is_neither_chosen_nor_tuned_under_an_erratum(self):
         assert "engine 23" in self.answer(SOLID, card(90, autotune=True)).reason

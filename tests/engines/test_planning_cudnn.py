@@ -73,6 +73,21 @@ def test_no_filter_gradient_adds_its_parts_in_a_half_type(monkeypatch, dtype):
     assert all(words in each.reason for each in answers)
 
 
+@pytest.mark.parametrize(
+    ("x", "w", "is_first"),
+    [((4, 33, 20, 20), (31, 33, 5, 5), True), ((32, 64, 56, 56), (64, 64, 3, 3), False)],
+)
+def test_a_classic_call_can_learn_whether_it_would_run_engine_2(monkeypatch, x, w, is_first):
+    asked, engines = [], convolution.graph.engines
+    monkeypatch.setattr(convolution.graph, "engines", lambda *a: asked.append(a) or engines(*a))
+    y = x[0], w[0], *(size - taps + 1 for size, taps in zip(x[2:], w[2:]))
+    tensors = Tensor.dense(w, "float16"), Tensor.dense(y, "float16"), None
+    plan(convolution.BACKWARD_DATA, tensors, (x, 1, 0, *OPTIONS[2:]), engine="graph")
+    first = convolution.graph.first_engine(*asked[0])
+    assert first is not None
+    assert (first == 2) == is_first
+
+
 def test_a_small_float16_data_gradient_runs_on_no_direct_engine():
     """For LeNet's second layer, cuDNN puts engine 2 first, and engine 0 or 1 next."""
     w, dy = (Tensor.dense(shape, "float16") for shape in ((16, 6, 5, 5), (64, 16, 10, 10)))

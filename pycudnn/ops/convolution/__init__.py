@@ -1,6 +1,7 @@
 """Convolution, its gradients, and its transpose."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from pycudnn.engines import Answer, Engine, Plan, Settings, Target
@@ -74,7 +75,7 @@ CONV: Operation = Operation(
     problem.check_forward,
     {
         "graph": _of_cudnn(graph.plan, is_graph=True),
-        "classic": _of_cudnn(classic.plan, is_graph=False),
+        "classic": _of_cudnn(partial(classic.plan, graph.first_engine), is_graph=False),
         "kernel": dtypes.for_kernels(kernel.plan),
         "reference": reference.plan,
     },

@@ -1,5 +1,6 @@
 """cudnnConvolutionForward, BackwardData, BackwardFilter and BackwardBias."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -27,12 +28,15 @@ _NAMES = {
 }
 _MAX_SERIAL_BATCH = 2048
 
+FirstEngine = Callable[[Problem[Convolution], Target], int | None]
+"""Gives the first engine of cuDNN's heuristics, which the classic calls follow too."""
+
 
 class _Call:
     """The descriptors of one problem. All three passes take two inputs and then the output."""
 
-    def __init__(self, problem: Problem[Convolution], target: Target) -> None:
-        self._problem, self._target = problem, target
+    def __init__(self, problem: Problem[Convolution], target: Target, first: FirstEngine) -> None:
+        self._problem, self._target, self._first_engine = problem, target, first
         self._pass, constant = _NAMES[problem.params.direction]
         self._codes = {
             name: getattr(
@@ -108,7 +112,7 @@ class _Call:
         if self._target.settings.deterministic and not repeatable:
             return Refusal(f"{name} is not known to be deterministic")
         problem = self._problem
-        if problem.params.algorithm or not _adds_in_half(problem, name):
+        if problem.params.algorithm or not self._adds_in_half(name):
             return self._plan(convolution, name)
         wide = cudnn.in_float32(problem, inputs_too=True).problem
         named = replace(wide, params=replace(wide.params, algorithm=name))
@@ -118,6 +122,17 @@ class _Call:
         # algo_1 meets the accuracy contract as it is, and in float32 it may need more workspace.
         as_it_is = Choice("in float16", partial(self._plan, convolution, name), fallback=True)
         return Choices([Choice("", lambda: widened), as_it_is])
+
+    def _adds_in_half(self, algorithm: str) -> bool:
+        """The atomics of algo_0 add in the type of the result. So does the data gradient's engine
+        2, which algo_1 runs where the heuristics put it first, and may where channels are few.
+        """
+        problem = self._problem
+        geometry, dtype = problem.params, problem.output.dtype
+        if (algorithm, geometry.direction, dtype) == ("algo_1", "backward_data", "float16"):
+            few = problem["w"].shape[1] < 32 and set(geometry.dilation) == {1}
+            return few or self._first_engine(problem, self._target) == 2
+        return algorithm == "algo_0" and dtype in HALVES
 
     def _plan(self, convolution: object, name: str) -> Answer:
         problem, code = self._problem, self._codes[name]
@@ -130,16 +145,6 @@ class _Call:
         except CudnnError as error:
             return replace(Refusal.of(error), reason=f"{name}: {error}")
         return replace(plan, algorithm=name, needs_repair=name in TRANSFORMS)
-
-
-def _adds_in_half(problem: Problem[Convolution], algorithm: str) -> bool:
-    """The atomics of algo_0 add in the type of the result. So does the data gradient's engine 2,
-    which algo_1 may run where a group has few channels.
-    """
-    geometry, dtype = problem.params, problem.output.dtype
-    if (algorithm, geometry.direction, dtype) == ("algo_1", "backward_data", "float16"):
-        return problem["w"].shape[1] < 32 and set(geometry.dilation) == {1}
-    return algorithm == "algo_0" and dtype in HALVES
 
 
 def _heed_errata(problem: Problem[Convolution], target: Target) -> Refusal | None:
@@ -159,7 +164,7 @@ def _heed_errata(problem: Problem[Convolution], target: Target) -> Refusal | Non
     return None
 
 
-def plan(problem: Problem[Convolution], target: Target) -> Answer:
+def plan(first_engine: FirstEngine, problem: Problem[Convolution], target: Target) -> Answer:
     conformed = cudnn.conform(
         problem, target, even=True, scales=True, mixes=False, fuses=False, max_batch=65535
     )
@@ -173,7 +178,8 @@ def plan(problem: Problem[Convolution], target: Target) -> Answer:
         return cudnn.with_even_padding(conformed, MAX_TMA_PADDING)
     if refusal := _heed_errata(conformed, target):
         return refusal
-    return Choices([Choice("", _Call(conformed, target).choices), *cudnn.channels_first(problem)])
+    call = _Call(conformed, target, first_engine)
+    return Choices([Choice("", call.choices), *cudnn.channels_first(problem)])
 
 
 def plan_bias(problem: Problem[Reduction], target: Target) -> Answer:

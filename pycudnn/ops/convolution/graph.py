@@ -10,6 +10,7 @@ from pycudnn.engines.answers import changing_plans
 from pycudnn.engines.graph import epilogue
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
+from pycudnn.errors import CudnnError
 from pycudnn.ops.convolution import cudnn
 from pycudnn.ops.convolution.problem import LARGE, Convolution, products
 from pycudnn.problems.dtypes import HALVES, product_accumulator
@@ -67,6 +68,16 @@ def engines(problem: Problem[Convolution], target: Target) -> Answer:
 
 def _number(name: str) -> str:
     return name.removeprefix("engine ").partition(" ")[0]
+
+
+def first_engine(problem: Problem[Convolution], target: Target) -> int | None:
+    """The engine that cuDNN's heuristics put first for a bare product, even if it is barred."""
+    try:
+        found = engines(problem, target)
+    except CudnnError:
+        return None
+    first = next(iter(found.options), None) if isinstance(found, Choices) else None
+    return int(_number(first.name)) if first and first.name else None
 
 
 def _tensor_cores_first(options: Iterable[Choice]) -> Iterator[Choice]:
