@@ -100,7 +100,7 @@ def constant_channel(dnn: Cudnn, shape: tuple[int, ...]) -> None:
 
 
 def repair() -> None:
-    """One block computes the constant channel again, so the fewer the channels, the worse."""
+    """cuDNN finds a variance in a large constant, so our kernels compute that channel again."""
     title = "GPU time of batch norm with a constant channel, float16 channels-last"
     measure.heading(title, "µs", "PyTorch", "engine")
     with Cudnn() as dnn:

@@ -100,6 +100,8 @@ def test_graph_layer_norm_of_constant_or_infinite_rows(width, values, dtype):
     [
         ("float16", "auto", (7, 1000, 37, 41)),
         ("bfloat16", "auto", (11, 256, 56, 56)),
+        ("float16", "auto", (16, 8, 256, 256)),
+        ("bfloat16", "auto", (11, 64, 112, 112)),
         ("float16", "graph", (33, 64, 4, 1)),
         ("float32", "graph", (33, 64, 4, 1)),
     ],
@@ -116,6 +118,27 @@ def test_graph_batch_norm_finds_no_variance_in_constant_channels(dtype, engine, 
     np.testing.assert_allclose(inverse, (variance + 1e-5) ** -0.5, rtol=1e-5)
     assert abs(y[:, variance == 0]).max() < 1e-3
     np.testing.assert_allclose(y[:, ::3].std((0, 2, 3), np.float64), 1, rtol=1e-2)
+
+
+@pytest.mark.parametrize("limit", [0, 2**12, 2**30])
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_repair_in_slices_takes_just_the_channels_with_a_large_mean(dtype, layout, limit):
+    """Only the block of the last channel has work, and its slices have different means."""
+    x = data((9, 24, 67, 71), dtype)
+    x[:, -1] += 1e5 + np.arange(9, dtype=dtype)[:, None, None]
+    scale, bias = data((24,), dtype, "near 1"), data((24,), dtype, "normal", 1)
+    centred = x.astype(float)
+    centred[:, -1] -= 1e5  # This is exact, and spares the reference a rounding of its own.
+    expected, kept = REFERENCE.batch_norm_training(centred, scale.astype(float), bias.astype(float))
+    with Cudnn(engine="classic", workspace_limit=limit) as dnn:
+        y, saved = dnn.batch_norm_training(dnn.to_device(x, layout=layout), scale, bias)
+        y, inverse = y.to_host(), saved.inverse_deviation.to_host()
+    np.testing.assert_allclose(inverse, kept.inverse_deviation, rtol=1e-5)
+    np.testing.assert_allclose(y[:, :-1], expected[:, :-1], atol=1e-4)
+    # The mean itself is rounded, by up to half of a unit in the last place of 1e5.
+    last_place = np.spacing(x.dtype.type(1e5))
+    np.testing.assert_allclose(y[:, -1], expected[:, -1], atol=last_place)
 
 
 @pytest.mark.parametrize("scaling", [(1, 0), (-2, 0.25)])
@@ -180,7 +203,14 @@ def test_the_classic_bias_gradient_of_a_long_batch(dtype, shape, view):
 
 @pytest.mark.parametrize("engine", ["auto", "graph", "classic"])
 @pytest.mark.parametrize(
-    ("x", "w"), [((10, 1, 3000), (128, 1, 11)), ((4, 3, 20, 20), (32, 3, 5, 5))]
+    ("x", "w"),
+    [
+        ((10, 1, 3000), (128, 1, 11)),
+        ((4, 3, 20, 20), (32, 3, 5, 5)),
+        ((4, 32, 20, 20), (32, 32, 5, 5)),
+        ((4, 33, 20, 20), (31, 33, 5, 5)),
+        ((2, 36, 600), (60, 36, 11)),
+    ],
 )
 def test_every_candidate_rounds_a_float16_data_gradient_once(x, w, engine):
     y = x[0], w[0], *(size - taps + 1 for size, taps in zip(x[2:], w[2:]))

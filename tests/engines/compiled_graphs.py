@@ -4,6 +4,7 @@ import pytest
 from absent_gpu import h200, plan
 
 from pycudnn import Cudnn
+from pycudnn.engines.kernel import source
 from pycudnn.ops import convolution, matmul, norm
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner.choosing import choose
@@ -75,6 +76,22 @@ def test_each_norm_and_its_gradient(kind):
         }.get(op.name, [])
         assert (info.copies, len(kernels)) == ((), len(names))
         assert all(name in image for name, image in zip(names, kernels))
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 256, 256), (32, 64, 112, 112), (64, 256, 56, 56)])
+def test_the_repair_of_a_large_batch_norm_fills_the_gpu_in_two_launches(monkeypatch, shape):
+    """One block for each vector of channels would take up to sixty times as long as the norm."""
+    grids, kernel_plan = [], source.kernel_plan
+    monkeypatch.setattr(
+        source, "kernel_plan", lambda *a, **k: grids.append(a[5]) or kernel_plan(*a, **k)
+    )
+    x, each = (
+        Tensor.laid_out(shape, "float16", "channels_last"),
+        Tensor.dense(shape[1:2], "float32"),
+    )
+    info, _ = plan(norm.BATCH, (x, each, each, *[None] * 5), ("batch", -1))
+    assert (info.engine, len(grids)) == ("graph", 2)
+    assert all(blocks * slices >= 132 for blocks, slices in grids)
 
 
 @pytest.mark.parametrize("activation", [None, ("gelu", 0.0), ("gelu_tanh", 0.0)])

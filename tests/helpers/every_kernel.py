@@ -37,6 +37,7 @@ REPAIRED_CALLS = [
     of("pool_backward", LOWEST, LOWEST, X, 1),
     of("grid_sample", X, LOWEST[..., :2], align_corners=True),
     of("batch_norm_training", X + 1000, X[0, :, 0, 0], X[0, :, 0, 0]),
+    of("batch_norm_training", normal((9, 3, 67, 71)) + 1000, normal((3,)), normal((3,))),
 ]
 """Under the classic engine, each of these needs its repair."""
 

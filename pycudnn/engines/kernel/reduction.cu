@@ -18,7 +18,8 @@
 // axis; TAIL; UNROLL; the steps of this launch, ABSORB, SAVE, EMIT and APPLY; RUN, the most packs that
 // a state absorbs in turn, or 0; RESULTS(X), with X(name); and PACKED, whether a thread's results are
 // stored as vectors. A plan may add ONLY_WHERE, an expression of `results`. A block returns at once
-// unless it holds for one of its states.
+// unless it holds for one of its states. With slices, the launch that absorbs leaves each block's
+// verdict at the start of the scratch, since the next one overwrites the results as it runs.
 
 struct Geometry {
     OffsetCalculator<KEPT_RANK> kept; // One of the two counts packs.
@@ -151,14 +152,20 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
     auto results_of = [&](int s) { return Results{RESULTS(X)}; };
 #undef X
 
-#ifdef ONLY_WHERE
+#if defined(ONLY_WHERE) && ABSORB
     bool wanted = false;
 #pragma unroll
     for (int s = 0; s < STATES; s++) {
         Results results = results_of(s);
         wanted |= ONLY_WHERE;
     }
-    if (!__syncthreads_or(active && wanted))
+    wanted = __syncthreads_or(active && wanted);
+    if (SAVE && blockIdx.y == 0 && threadIdx.x == 0)
+        call.scratch[blockIdx.x] = wanted;
+    if (!wanted)
+        return;
+#elif defined(ONLY_WHERE)
+    if (!call.scratch[blockIdx.x])
         return;
 #endif
 
@@ -196,20 +203,20 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
     const State *saved = (const State *)(call.scratch + g.saved_from);
     if (active)
 #pragma unroll 4
-        for (index_t slice = APPLY ? 0 : lane; slice < index_t(g.saved_count); slice += lanes)
+        for (index_t slice = EMIT ? lane : 0; slice < index_t(g.saved_count); slice += lanes)
 #pragma unroll
             for (int s = 0; s < STATES; s++) {
                 State next = saved[(slice * index_t(g.kept_count) + kept) * STATES + s];
-                if (APPLY)
-                    states[s] = next;
-                else
+                if (EMIT)
                     states[s].merge(next);
+                else
+                    states[s] = next;
             }
 #endif
 
 #pragma unroll
     for (int s = 0; s < STATES; s++) {
-        if (ABSORB || !APPLY)
+        if (ABSORB || EMIT)
             merge_lanes(states[s], 1 << spacing_log2, lanes);
         if (EMIT)
             states[s].settle(g.elements, call);
@@ -217,7 +224,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
             continue;
 #if EMIT
         Results results = results_of(s);
-        states[s].emit(results, call);
+        if (ABSORB || !APPLY || blockIdx.y == 0) // Where every slice merges, the first one emits.
+            states[s].emit(results, call);
 #endif
 #if SAVE
         State *target = (State *)(call.scratch + g.saved_to);

@@ -38,8 +38,9 @@ class Reducer:
         applied: what `apply` writes, if anything. Its name is "out".
         template: the file that defines struct State, of at most `words` values.
         includes: the files that come before it.
-        only_where: an expression of a state's old `results`, which is seldom true. The plan is then
-            one launch, whose blocks take few states, and do nothing unless it is true for one.
+        only_where: an expression of a state's old `results`, which is seldom true. The plan then
+            has at most two launches, whose blocks take few states, and do nothing unless it is
+            true for one. It needs `applied`.
     """
 
     name: str
@@ -140,7 +141,8 @@ def _shape_launch(reducer: Reducer, target: Target) -> _Launch:
     count, length = launch.kept_count, launch.reduced_count
     full = resident_threads(target)
     if reducer.only_where:
-        return replace(launch, lanes=min(power_of_two(ceil_div(length, 4)), THREADS))
+        lanes = min(power_of_two(ceil_div(length, 4)), THREADS)
+        return _sliced(reducer, target, replace(launch, lanes=lanes))
     if not (inner or reducer.applied) and length <= 64 and 3 * count >= full:
         return launch  # A thread for each pack fills the bus, and then nothing need be merged.
     if inner:
@@ -167,13 +169,24 @@ def _shape_launch(reducer: Reducer, target: Target) -> _Launch:
         )
         most = threads // min(power_of_two(count), _WARP)
     launch = replace(launch, lanes=max(min(lanes, most), 1), threads=threads)
-    # Slices cost a second launch, so each thread must still have plenty to do.
-    states = prod(size for size, _ in kept)
-    room = target.settings.workspace_limit // (states * reducer.state_bytes) - 1
-    if not inner and reducer.words * packing.width >= _WIDE_STATES:
+    return _sliced(reducer, target, launch)
+
+
+def _layer_bytes(reducer: Reducer) -> int:
+    """The size of the states that one slice saves."""
+    kept = (size for axis, size in enumerate(reducer.shape) if axis not in reducer.reduced)
+    return prod(kept) * reducer.state_bytes
+
+
+def _sliced(reducer: Reducer, target: Target, launch: _Launch) -> _Launch:
+    """Slices cost a second launch, so each thread must still have plenty to do."""
+    full = resident_threads(target)
+    if not launch.inner and reducer.words * launch.packing.width >= _WIDE_STATES:
         full //= 4
-    wanted = full // (launch.blocks * threads)
-    return replace(launch, slices=max(min(wanted, length // (launch.lanes * 16), room), 1))
+    wanted = full // (launch.blocks * launch.threads)
+    room = target.settings.workspace_limit // _layer_bytes(reducer) - 1
+    slices = min(wanted, launch.reduced_count // (launch.lanes * 16), room)
+    return replace(launch, slices=max(slices, 1))
 
 
 def _stores_vectors(reducer: Reducer, launch: _Launch) -> bool:
@@ -248,18 +261,21 @@ def _launch_plan(
     return replace(plan, algorithm=_ALGORITHM)
 
 
-def reduction_plan(reducer: Reducer, target: Target) -> Plan:
-    launch = _shape_launch(reducer, target)
-    if launch.slices == 1:
-        return _launch_plan(
-            reducer, target, launch, "ABSORB EMIT" + " APPLY" * bool(reducer.applied)
-        )
+def _sliced_plans(reducer: Reducer, target: Target, launch: _Launch) -> list[Plan]:
+    """The scratch has a layer of states for each slice, and one more layer: for the merged states,
+    or for the verdicts of `only_where`.
+    """
+    layer = _layer_bytes(reducer)
+    if reducer.only_where:  # Each block merges for itself, which spares a launch.
+        return [
+            _launch_plan(reducer, target, launch, "ABSORB SAVE", (0, 0, layer)),
+            _launch_plan(reducer, target, launch, "EMIT APPLY", (launch.slices, layer, 0)),
+        ]
     kept, _ = _axes(reducer)
     nothing = (0,) * len(reducer.operands)
     single = source.choose_packing(reducer.operands, [(1, nothing)], 0)
     lanes = min(power_of_two(ceil_div(launch.slices, 4)), THREADS)
     merging = _Launch(kept, [(1, nothing)], nothing, single, True, lanes)
-    layer = merging.kept_count * reducer.state_bytes
     merged = launch.slices * layer
     finish = "EMIT SAVE" if reducer.applied else "EMIT"
     plans = [
@@ -268,6 +284,16 @@ def reduction_plan(reducer: Reducer, target: Target) -> Plan:
     ]
     if reducer.applied:
         plans.append(_launch_plan(reducer, target, launch, "APPLY", (1, merged, 0)))
-    return replace(
-        in_turn(plans, f"{_ALGORITHM} in {launch.slices} slices"), workspace=merged + layer
+    return plans
+
+
+def reduction_plan(reducer: Reducer, target: Target) -> Plan:
+    launch = _shape_launch(reducer, target)
+    if launch.slices == 1:
+        return _launch_plan(
+            reducer, target, launch, "ABSORB EMIT" + " APPLY" * bool(reducer.applied)
+        )
+    plan = in_turn(
+        _sliced_plans(reducer, target, launch), f"{_ALGORITHM} in {launch.slices} slices"
     )
+    return replace(plan, workspace=(launch.slices + 1) * _layer_bytes(reducer))
