@@ -192,6 +192,25 @@ def test_sizes(gpu, rnn, steps, batch, dtype, ragged):
     assert_like_the_reference(gpu, rnn, data(rnn, steps, batch, dtype), lengths)
 
 
+def with_large_biases(rnn, batch, dtype):
+    arrays = data(rnn, 2, batch, dtype)
+    for seed, (name, view) in enumerate(rnn.views(arrays[1]).items()):
+        if name.startswith("bias"):
+            view[:] = normal(view.shape, dtype, seed) / 2
+    return arrays
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("batch", [8, 12, 40])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("cell", ["lstm", "gru", "tanh"])
+def test_the_hidden_sizes_of_the_persistent_algorithm(gpu, cell, dtype, batch):
+    """It has a kernel for each range of sizes, and others for multiples of 8."""
+    for hidden in range(8, 393, 8) if cell == "tanh" else range(4, 197, 4):
+        rnn = network(cell, 8, hidden, layers=1, bidirectional=False)
+        assert_like_the_reference(gpu, rnn, with_large_biases(rnn, batch, dtype))
+
+
 @pytest.mark.parametrize("view", VIEWS[2:])
 @pytest.mark.gpu
 def test_any_layout(dnn, view):

@@ -75,9 +75,13 @@ class _Network:
         self.dropout = calls.descriptor("Dropout", self.handle, 0.0, 0, 0, 0)
         self.state_bytes = state_bytes(target) if params.dropout else 0
         self._use_state(_SOMEWHERE)
+        algorithm = _algorithm(rnn, dtype, ragged, training)
+        persistent = algorithm != lib.CUDNN_RNN_ALGO_STANDARD
+        if persistent and rnn.bias and _misplaces_biases(rnn, dtype, batch):
+            math = int(lib.CUDNN_DEFAULT_MATH)
         fields = _network_fields(rnn, dtype, math, self.dropout, ragged)
         try:
-            self._fields: Sequence[Any] = _algorithm(rnn, dtype, ragged, training), *fields
+            self._fields: Sequence[Any] = algorithm, *fields
             self.rnn = _network_descriptor(self._fields)
         except NotSupportedError:  # The persistent algorithm of 9.19 needs biases, for one.
             self._fields = lib.CUDNN_RNN_ALGO_STANDARD, *fields
@@ -129,6 +133,15 @@ class _Network:
         arguments = [self.rnn, *(fixed.get(name, name) for name in signature.split())]
         arguments += [self.workspace, "scratch", self.reserve_bytes, "reserve"]
         return calls.call_plan(self.target, function, arguments, self.dtype, self.workspace)
+
+
+def _misplaces_biases(rnn: RnnDescriptor, dtype: str, batch: int) -> bool:
+    """The persistent kernel that gated cells have for tensor cores gives most samples the biases
+    of other units, as at a hidden size of 40. Only a power of two is trusted with it.
+    """
+    hidden = rnn.hidden_size
+    in_tiles = dtype == "float16" and batch % 8 == 0 and hidden % 8 == 0
+    return in_tiles and len(rnn.gates) > 1 and hidden.bit_count() > 1
 
 
 def _algorithm(rnn: RnnDescriptor, dtype: str, ragged: bool, training: bool) -> int:
