@@ -759,7 +759,10 @@ def ctc(d):
 
 def recurrent(d):
     cell, dtype = d.pick("lstm", "gru", "tanh", "relu"), d.pick(*DTYPES)
-    (steps, batch), (inputs, hidden) = d.each(2, 1, 9), (d.pick(1, 3, 8, 16, 40) for _ in range(2))
+    steps, inputs = d.between(1, 9), d.pick(1, 3, 8, 16, 40)
+    # cuDNN has other kernels where the batch and the hidden size are multiples of 8.
+    batch = d.pick(d.between(1, 9), d.between(1, 9), 8, 24)
+    hidden = d.pick(1, 3, 8, 16, 40, 8 * d.between(3, 25), d.between(17, 200))
     layers, directions = d.between(1, 2), d.between(1, 2)
     options = keywords(layers=layers, bidirectional=directions == 2, bias=d.flag())
     d.let("rnn", f"RnnDescriptor({cell!r}, {inputs}, {hidden}, {options})")
