@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NoReturn, ParamSpec, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, ParamSpec, Self, get_args
 
 from numpy.typing import NDArray
 
@@ -17,6 +17,7 @@ from pycudnn.device.host import array_at
 from pycudnn.device.streams import StreamLike
 from pycudnn.engines import Settings
 from pycudnn.fusion import FusedFunction
+from pycudnn.method_hints import call_for
 from pycudnn.ops.arrays import Array
 from pycudnn.ops.attention import AttentionOperations
 from pycudnn.ops.convolution import ConvolutionOperations
@@ -42,6 +43,7 @@ from pycudnn.pickling import Pickled
 from pycudnn.problems.copy import new_tensor
 from pycudnn.problems.dtype_like import DTypeLike
 from pycudnn.problems.dtypes import dtype_name, dtype_option, numpy_dtype
+from pycudnn.problems.hints import hint
 from pycudnn.problems.options import Ints, choice, flag, integer, tf32_option
 from pycudnn.problems.tensor import Layout, within_limits, within_memory
 from pycudnn.raw.call import HandleOwner
@@ -396,6 +398,15 @@ class Cudnn(
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            refusal, call = (
+                f"{type(self).__name__!r} object has no attribute {name!r}",
+                call_for(name),
+            )
+            raise AttributeError(refusal + hint(call and f"Use {call}"), name=name, obj=self)
 
     def __repr__(self) -> str:
         return f"Cudnn({'' if self._runner.usable else 'closed, '}device={self.device!r})"

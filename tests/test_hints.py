@@ -257,3 +257,32 @@ def test_a_closed_over_buffer_still_reaches_a_stand_in(cpu):
     restored, greater = step(np.array([1.0, 15.0]))
     assert total.to_host().tolist() == [9, 5]
     assert (restored.tolist(), greater.tolist()) == ([10, 20], [True, False])
+
+
+def advice_for(dnn, name):
+    with pytest.raises(AttributeError, match=f"no attribute '{name}'") as caught:
+        getattr(dnn, name)
+    return str(caught.value).partition(".\nUse ")[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("relu", [0, 2, 0, 4]),
+        ("sum", [2]),
+        ("conv1d", [3, -4, 5]),
+        ("convolve", [-1, 0, 1, -2, 8]),
+        ("max_pool1d", [2, 4]),
+        ("avg_pool1d", [0.5, 0.5]),
+    ],
+)
+def test_another_librarys_function_leads_to_a_call_that_does_the_same(cpu, name, expected):
+    x, w = np.array([[[-1.0, 2, -3, 4]]]), np.array([[[1.0, 2]]])
+    found = eval(advice_for(cpu, name), {"dnn": cpu, "x": x, "w": w})
+    assert found.ravel().tolist() == expected
+
+
+def test_only_a_known_name_gets_advice(cpu):
+    assert advice_for(cpu, "exp") == "dnn.pointwise('exp', ...)"
+    assert advice_for(cpu, "cudnnConvolutionForward").startswith("pycudnn.raw")
+    assert advice_for(cpu, "catalogue") == advice_for(cpu, "__array__") == ""
