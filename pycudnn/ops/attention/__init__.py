@@ -2,12 +2,12 @@
 
 import sys
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
 from pycudnn.engines import Engine
-from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Slot, Writable
+from pycudnn.ops.arrays import Array, Data, Held, MaybeNone, Out, Outs, Side, Slot, Writable
 from pycudnn.ops.attention import composition, decoding, graph, reference
 from pycudnn.ops.attention import problem as checks
 from pycudnn.ops.attention.problem import FORWARD_INPUTS, LENGTHS, OWN, Diagonal, Scale
@@ -25,7 +25,7 @@ _MAX_FLOAT = sys.float_info.max
 _LEAST_FLOAT32 = 2.0**-126
 
 
-class AttentionSaved(NamedTuple):
+class AttentionSaved(NamedTuple, Generic[Held]):
     """What `attention_backward` needs. The arrays are those of the forward call, not copies.
 
     Attributes:
@@ -44,9 +44,9 @@ class AttentionSaved(NamedTuple):
     bias: Any
     q_lengths: Any
     kv_lengths: Any
-    y: Any
-    stats: Any
-    key: Any
+    y: Held
+    stats: Held
+    key: "Held | MaybeNone"
     scale: float | None
     causal: bool | Diagonal
     window: Window | None
@@ -187,7 +187,7 @@ class AttentionOperations(Operations):
         dropout: float = 0.0,
         state: Writable[Any] | None = None,
         out: Out | None = None,
-    ) -> tuple[Outs, AttentionSaved]:
+    ) -> tuple[Outs, AttentionSaved[Outs]]:
         """`attention`, which also returns what `attention_backward` needs.
 
         The operands and y must keep their values until the backward pass.

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
-from pycudnn.ops.arrays import Array, Buffer, Data, MaybeNone, Outs, Side, Slot, Writable
+from pycudnn.ops.arrays import Array, Buffer, Data, Held, MaybeNone, Outs, Side, Slot, Writable
 from pycudnn.ops.base import Operations, several
 from pycudnn.ops.copy import COPY_FROM, TO_DEVICE, ZEROS
 from pycudnn.ops.host_integers import host_integers
@@ -27,7 +27,7 @@ _MAX_DROPOUT = 1 - 2**-24
 """The last float32 below 1. cuDNN divides by what is left."""
 
 
-class RnnSaved(NamedTuple):
+class RnnSaved(NamedTuple, Generic[Held]):
     """What `rnn_backward` needs. The arrays are those of the forward call, not copies of them.
 
     Attributes:
@@ -44,8 +44,8 @@ class RnnSaved(NamedTuple):
     w: Any
     h0: Any
     c0: Any
-    y: Any
-    reserve: Any
+    y: Held
+    reserve: Held
     state: Any
     descriptor: RnnDescriptor
     lengths: list[int] | None
@@ -162,7 +162,7 @@ class RnnOperations(Operations):
         dropout: float = 0.0,
         state: Writable[Any] | None = None,
         out: tuple[Slot[Outs], Slot[Outs], Slot[Outs]] | None = None,
-    ) -> tuple[Outs, Outs, Outs | MaybeNone, RnnSaved]:
+    ) -> tuple[Outs, Outs, Outs | MaybeNone, RnnSaved[Outs]]:
         """`rnn`, which also returns what `rnn_backward` needs.
 
         x, w, h0, c0 and y must keep their values until the backward pass.
