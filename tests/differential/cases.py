@@ -79,6 +79,10 @@ class Drawing:
     def flag(self):
         return self.draw(st.booleans())
 
+    def width(self, *usual):
+        """A count of channels or the like. Kernels work in tiles, and go wrong in a partial one."""
+        return self.pick(*usual, *[8 * self.between(1, max(usual) // 8)] * 2, self.between(1, 70))
+
     def each(self, count, low, high):
         return tuple(self.between(low, high) for _ in range(count))
 
@@ -192,7 +196,7 @@ def convolution(d):
     stride, dilation = (d.each(rank, 1, d.pick(1, 3)) for _ in range(2))
     padding = d.pick(0, "same", "full", tuple(zip(d.each(rank, 0, 4), d.each(rank, 0, 4))))
     size = [(t - 1) * gap + n for t, gap, n in zip(taps, dilation, d.each(rank, 1, 30 // rank))]
-    inputs, outputs = (d.pick(1, 2, 3, 4, 8, 16, 32) for _ in range(2))
+    inputs, outputs = (d.width(1, 2, 3, 4, 8, 16, 32) for _ in range(2))
     options = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
     options["mode"] = d.pick("cross_correlation", "convolution")
     x_shape = (d.between(1, 4), groups * inputs, *size)
@@ -211,7 +215,7 @@ def far_reaching(d):
     padding[axis] = before, d.pick(before, before, 0, d.between(0, 42))
     size = [(t - 1) * gap + n for t, gap, n in zip(taps, dilation, d.each(rank, 1, 18 // rank))]
     options = {"stride": d.pick(1, 1, 2), "padding": tuple(padding), "dilation": tuple(dilation)}
-    inputs, outputs = (d.pick(16, 8, 64) for _ in range(2))
+    inputs, outputs = (d.width(16, 8, 64) for _ in range(2))
     x_shape = d.between(1, 3), inputs, *size
     return convolution_case(d, x_shape, (outputs, inputs, *taps), options, ("normal", "integers"))
 
@@ -301,7 +305,7 @@ def large_convolution(d):
     """About 2**30 products, from where cuDNN and pycudnn reach for other kernels."""
     rank, side = d.pick(2, 2, 2, 2, 2, 1, 3), d.pick(3, 5, 1, 3, 7, 2, 4, 6, 8, 9, 10, 11)
     taps = (min(side, 5),) * 3 if rank == 3 else (d.pick(side, side, side, 1), side)[-rank:]
-    inputs, outputs = d.pick(64, 128, 192, 32, 3, 4, 256, 1), d.pick(64, 32, 128, 256, 48)
+    inputs, outputs = d.width(64, 128, 192, 32, 3, 4, 256, 1), d.width(64, 32, 128, 256, 48)
     groups, stride = d.pick(1, 1, 1, 1, 1, 2, 32), d.pick(1, 1, 1, 2)
     if groups == 32:
         inputs = outputs = d.pick(1, 4, 8)
@@ -407,13 +411,13 @@ def quantized_product(d):
     sizes = 16, 32, 64, 8, 3, 1, 40
     if d.flag():
         method, names, given = "matmul", "ab", ""
-        batch, (m, n) = d.each(d.between(0, 2), 1, 3), (d.pick(*sizes, 130) for _ in range(2))
+        batch, (m, n) = d.each(d.between(0, 2), 1, 3), (d.width(*sizes, 130) for _ in range(2))
         depth = d.pick(*sizes, 1000, 4096)
         first, second = (*d.broadcast(batch), m, depth), (*d.broadcast(batch), depth, n)
         along = (*first[:-1], 1), (*second[:-2], 1, n)
     else:
         method, names, groups = "conv", "xw", d.pick(1, 1, 1, 2)
-        rank, (n, inputs) = d.pick(2, 2, 1, 3), (d.pick(*sizes) for _ in range(2))
+        rank, (n, inputs) = d.pick(2, 2, 1, 3), (d.width(*sizes) for _ in range(2))
         first = (d.between(1, 3), groups * inputs, *d.each(rank, 5, 24 // rank))
         second, n = (groups * n, inputs, *d.each(rank, 1, 3)), groups * n
         given = ", " + keywords(
@@ -784,8 +788,11 @@ def recurrent(d):
 
 def attention(d):
     dtype, batch = d.pick(*DTYPES, *HALVES), d.between(1, 3)
-    key_heads, width = d.between(1, 3), d.pick(8, 16, 64, 64, 128, 72, 5, 264)
-    heads, value_width = key_heads * d.pick(1, 1, 2, 3), d.pick(width, width, width, 8, 33)
+    key_heads, width = d.between(1, 3), d.width(8, 16, 64, 64, 128, 72, 5, 264)
+    heads, value_width = (
+        key_heads * d.pick(1, 1, 2, 3),
+        d.pick(width, width, width, d.width(8, 33, 256)),
+    )
     lengths = 1, 1, 2, 7, 33, 64, 100, 128, 192, 257, 520
     keys = d.pick(*lengths[1:])
     queries = d.pick(keys, keys, 1, *[d.pick(*lengths)] * 2)
