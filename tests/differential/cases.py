@@ -74,7 +74,13 @@ class Drawing:
         return self.draw(st.sampled_from(choices))
 
     def between(self, low, high):
-        return self.draw(st.integers(low, high))
+        """In digits below 100. Hypothesis mixes in the larger constants of whichever modules
+        are imported, so a seed would draw one case in the suite and another alone.
+        """
+        if max(-low, high) < 100:
+            return self.draw(st.integers(low, high))
+        span = high - low
+        return low + (100 * self.between(0, span // 100) + self.between(0, 99)) % (span + 1)
 
     def flag(self):
         return self.draw(st.booleans())

@@ -253,3 +253,17 @@ def test_ragged_attention_of_one_query_on_one_key_heeds_its_mask():
     arrays["mask"] = "data((6, 1, 1), 'bool', 'normal', 722)"
     call, held = "dnn.attention(q, k, v, scale=0.1, mask=mask)", {"deterministic": True}
     assert check(Case(call, arrays, "steps", mode="uncompiled", settings=held | {"engine": "auto"}))
+
+
+@pytest.mark.xfail(
+    raises=AssertionError,
+    strict=True,
+    reason="cuDNN takes the slope from the rounded y, and the bound of dh0 does not allow for that",
+)
+def test_the_gradient_of_h0_through_a_saturated_tanh():
+    arrays = {"rnn": "RnnDescriptor('tanh', 16, 16, bias=False)"}
+    arrays["x"] = "data((6, 5, 16), 'bfloat16', 'constant', 391)"
+    arrays["w"] = "data((rnn.weight_size,), 'bfloat16', 'normal', 132, 0.125)"
+    arrays["dy"] = "data((6, 5, 16), 'bfloat16', 'normal', 227)"
+    call = "dnn.rnn_backward(dy, dnn.rnn_training(x, w, rnn)[3])"
+    assert check(Case(call, arrays, "steps", settings={"engine": "auto"}))

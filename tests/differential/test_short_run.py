@@ -1,5 +1,7 @@
 """The short run of the differential test, and proof that its judge sees faults."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 
@@ -18,6 +20,19 @@ def test_drawn_calls_match_the_reference(family):
 @pytest.mark.parametrize("family", [name for name in FAMILIES if "large" not in name])
 def test_drawn_calls_are_valid_and_the_cpu_rounds_them_within_the_bounds(family):
     search(family, 1, 15, "cpu")
+
+
+def test_a_seed_draws_the_same_cases_whatever_is_imported(tmp_path, monkeypatch):
+    def drawn():
+        found = []
+        search("recurrent", 0, 100, checking=lambda case, device: found.append(repr(case)))
+        return found
+
+    before = drawn()
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "numbered.py").write_text(f"NUMBERS = {list(range(100, 1000))}")
+    import_module("numbered")
+    assert drawn() == before
 
 
 @pytest.mark.parametrize(
