@@ -201,7 +201,7 @@ def with_large_biases(rnn, batch, dtype):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("batch", [8, 12, 40])
+@pytest.mark.parametrize("batch", [8, 12, 40, 256])
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 @pytest.mark.parametrize("cell", ["lstm", "gru", "tanh"])
 def test_the_hidden_sizes_of_the_persistent_algorithm(gpu, cell, dtype, batch):

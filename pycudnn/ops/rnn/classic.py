@@ -78,7 +78,10 @@ class _Network:
         algorithm = _algorithm(rnn, dtype, ragged, training)
         persistent = algorithm != lib.CUDNN_RNN_ALGO_STANDARD
         if persistent and rnn.bias and _misplaces_biases(rnn, dtype, batch):
-            math = int(lib.CUDNN_DEFAULT_MATH)
+            if _needs_tensor_cores(rnn, batch):
+                algorithm = int(lib.CUDNN_RNN_ALGO_STANDARD)
+            else:
+                math = int(lib.CUDNN_DEFAULT_MATH)
         fields = _network_fields(rnn, dtype, math, self.dropout, ragged)
         try:
             self._fields: Sequence[Any] = algorithm, *fields
@@ -137,11 +140,18 @@ class _Network:
 
 def _misplaces_biases(rnn: RnnDescriptor, dtype: str, batch: int) -> bool:
     """The persistent kernel that gated cells have for tensor cores gives most samples the biases
-    of other units, as at a hidden size of 40. Only a power of two is trusted with it.
+    of other units, where the last of several tiles of 32 units is not full.
     """
     hidden = rnn.hidden_size
     in_tiles = dtype == "float16" and batch % 8 == 0 and hidden % 8 == 0
-    return in_tiles and len(rnn.gates) > 1 and hidden.bit_count() > 1
+    return in_tiles and len(rnn.gates) > 1 and hidden > 32 and hidden % 32 != 0
+
+
+def _needs_tensor_cores(rnn: RnnDescriptor, batch: int) -> bool:
+    """Without them, the persistent kernel's time grows with the batch. From an LSTM of 136 units
+    or a GRU of 168, it passes the standard algorithm's at about 128 samples.
+    """
+    return len(rnn.gates) * rnn.hidden_size**2 > 72_000 and batch >= 128
 
 
 def _algorithm(rnn: RnnDescriptor, dtype: str, ragged: bool, training: bool) -> int:
