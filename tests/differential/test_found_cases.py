@@ -255,6 +255,29 @@ def test_ragged_attention_of_one_query_on_one_key_heeds_its_mask():
     assert check(Case(call, arrays, "steps", mode="uncompiled", settings=held | {"engine": "auto"}))
 
 
+@pytest.mark.parametrize("mode", ["direct", "uncompiled"])
+@pytest.mark.parametrize(
+    ("width", "value_width"),
+    [(200, 104), (256, 128), (197, 33), (256, 136), (192, 128), (136, 72), (104, 200)],
+)
+def test_the_gradient_of_attention_with_two_head_sizes(width, value_width, mode):
+    shapes = {"q": (6, width), "k": (2, width), "v": (2, value_width), "dy": (6, value_width)}
+    arrays = {
+        name: f"data((3, {heads}, 520, {size}), 'float16', 'normal', {seed})"
+        for seed, (name, (heads, size)) in enumerate(shapes.items())
+    }
+    call = "dnn.attention_backward(dy, dnn.attention_training(q, k, v)[1])"
+    assert check(Case(call, arrays, "steps", mode=mode, settings={"engine": "auto"}))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("m", "k", "n"), [(16, 4099, 5), (16, 4096, 5), (16, 4096, 8)])
+def test_no_candidate_of_a_half_matmul_rounds_its_partial_sums(dtype, m, k, n):
+    arrays = {"a": f"data(({m}, {k}), {dtype!r}, 'normal', 5)"}
+    arrays["b"] = f"data(({k}, {n}), {dtype!r}, 'normal', 304, 1 / 64)"
+    assert check(Case("dnn.matmul(a, b)", arrays, "products", **TUNED)) > 1
+
+
 @pytest.mark.xfail(
     raises=AssertionError,
     strict=True,

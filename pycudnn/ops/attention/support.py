@@ -149,12 +149,20 @@ def with_true_strides(tensor: Tensor) -> Tensor:
     return replace(tensor, strides=tuple(strides))
 
 
+def head_sizes(problem: Problem[Attention]) -> tuple[int, int]:
+    """Those of k and of v as cuDNN is given them, in whole vectors."""
+    keys, values = (ceil_div(problem[name].shape[3], VECTOR) * VECTOR for name in "kv")
+    if is_backward(problem) and keys > 192:
+        values = max(keys, values)  # With a narrower v, a large call's dq can be wrong.
+    return keys, values
+
+
 def layout_request(problem: Problem[Attention], ragged: bool) -> Rewrite | None:
-    """Zeros fill a head size up to a whole vector, and change no product."""
-    wanted, parts = {}, fold(problem)
+    """Zeros fill up a head, and change no product."""
+    wanted, parts, (keys, values) = {}, fold(problem), head_sizes(problem)
     for name, tensor in problem.tensors.items():
         if name in PER_HEAD:
-            shape = (*tensor.shape[:3], ceil_div(tensor.shape[3], VECTOR) * VECTOR)
+            shape = (*tensor.shape[:3], keys if name in ("q", "k", "dq", "dk") else values)
             fits = not ragged or _strides_stay(tensor, parts)
             if not (fits and shape == tensor.shape and is_vectorised(tensor)):
                 wanted[name] = Tensor.dense(shape, tensor.dtype, (0, 2, 1, 3))

@@ -9,6 +9,7 @@ from pycudnn.engines.graph import epilogue
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
 from pycudnn.ops.matmul.stacks import (
+    alignment,
     as_stacks,
     dtype_request,
     packed,
@@ -16,9 +17,11 @@ from pycudnn.ops.matmul.stacks import (
     stack_request,
     suits_an_epilogue,
 )
-from pycudnn.problems.dtypes import product_accumulator
+from pycudnn.problems.dtypes import HALVES, product_accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor
+
+_MAX_UNSPLIT_DEPTH = 128
 
 
 def engines(problem: Problem[None], target: Target) -> Answer:
@@ -48,6 +51,14 @@ def _repeating(problem: Problem[None], names: list[str]) -> Problem[None]:
     )
 
 
+def _may_round_partial_sums(problem: Problem[None]) -> bool:
+    """cuDNN lets cuBLASLt split a long sum in place, which rounds each part to the result's type.
+    Its kernels for misaligned rows do so.
+    """
+    long = problem.output.dtype in HALVES and problem["a"].shape[-1] > _MAX_UNSPLIT_DEPTH
+    return long and any(alignment(stack) < ALIGNED for _, stack in as_stacks(problem))
+
+
 def plan(problem: Problem[None], target: Target) -> Answer:
     if conversion := dtype_request(problem):
         return conversion
@@ -63,6 +74,8 @@ def plan(problem: Problem[None], target: Target) -> Answer:
     wanted = wanted.with_tensors({n: packed(t) for n, t in used.items() if t.alignment < ALIGNED})
     if request := stack_request(problem, wanted):
         return request
+    if _may_round_partial_sums(problem):
+        return Rewrite(problem.plain().with_tensors({"out": problem.output.packed("float32")}))
     *factors, (_, c) = as_stacks(problem)
     shared = [name for name, stack in factors if stack.shape[0] < c.shape[0]]
     if len(shared) == 2:  # cuDNN takes the batch from the factors.
