@@ -795,10 +795,8 @@ def recurrent(d):
 def attention(d):
     dtype, batch = d.pick(*DTYPES, *HALVES), d.between(1, 3)
     key_heads, width = d.between(1, 3), d.width(8, 16, 64, 64, 128, 72, 5, 264)
-    heads, value_width = (
-        key_heads * d.pick(1, 1, 2, 3),
-        d.pick(width, width, width, d.width(8, 33, 256)),
-    )
+    heads = key_heads * d.pick(1, 1, 2, 3)
+    value_width = d.pick(width, width, width, *[d.width(8, 33, 256)] * 2)
     lengths = 1, 1, 2, 7, 33, 64, 100, 128, 192, 257, 520
     keys = d.pick(*lengths[1:])
     queries = d.pick(keys, keys, 1, *[d.pick(*lengths)] * 2)
