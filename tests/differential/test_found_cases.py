@@ -279,7 +279,6 @@ def test_no_candidate_of_a_half_matmul_rounds_its_partial_sums(dtype, m, k, n):
 
 
 def test_the_gradient_of_h0_through_a_saturated_tanh():
-    """This fails: cuDNN takes the slope from the rounded y, which dh0's bound does not allow."""
     arrays = {"rnn": "RnnDescriptor('tanh', 16, 16, bias=False)"}
     arrays["x"] = "data((6, 5, 16), 'bfloat16', 'constant', 391)"
     arrays["w"] = "data((rnn.weight_size,), 'bfloat16', 'normal', 132, 0.125)"

@@ -16,7 +16,8 @@ from support import (
 )
 
 from pycudnn import Cudnn, NotSupportedError
-from pycudnn.ops.rnn.problem import RnnDescriptor
+from pycudnn.ops.rnn.algorithm import Algorithm, algorithms
+from pycudnn.ops.rnn.problem import Recurrence, RnnDescriptor
 
 CELLS = ["lstm", "gru", "tanh", "relu"]
 RESULTS = ["y", "h", "c", "dx", "dw", "dh0", "dc0"]
@@ -202,13 +203,55 @@ def with_large_biases(rnn, batch, dtype):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("batch", [8, 12, 40, 256])
-@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("dtype", [np.float16, BFLOAT16, np.float32])
 @pytest.mark.parametrize("cell", ["lstm", "gru", "tanh"])
 def test_the_hidden_sizes_of_the_persistent_algorithm(gpu, cell, dtype, batch):
     """It has a kernel for each range of sizes, and others for multiples of 8."""
     for hidden in range(8, 393, 8) if cell == "tanh" else range(4, 197, 4):
         rnn = network(cell, 8, hidden, layers=1, bidirectional=False)
         assert_like_the_reference(gpu, rnn, with_large_biases(rnn, batch, dtype))
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
+def test_a_small_tanh_layer_has_a_slope_where_y_rounds_to_1(dnn, dtype, bias):
+    rnn = RnnDescriptor("tanh", 1, 1, bias=bias)
+    x, w = np.full((1, 1, 1), 4, dtype), np.array([1, 0.5, 0, 0][: rnn.weight_size], dtype)
+    dx, _, dh0, _ = dnn.rnn_backward(np.ones_like(x), dnn.rnn_training(x, w, rnn)[3])
+    slope = np.cosh(4) ** -2
+    np.testing.assert_allclose([wide(dx).item(), wide(dh0).item()], [slope, slope / 2], 2e-2)
+
+
+@pytest.mark.parametrize(
+    ("cell", "hidden", "dtype", "batch", "persistent"),
+    [
+        ("lstm", 192, "float32", 32, True),
+        ("lstm", 192, "float32", 256, False),
+        ("lstm", 192, "float16", 256, True),
+        ("lstm", 192, "float16", 255, False),
+        ("lstm", 184, "float16", 256, False),
+        ("gru", 128, "float32", 512, True),
+        ("tanh", 256, "float32", 2048, False),
+    ],
+)
+def test_off_tensor_cores_a_large_batch_takes_the_standard_algorithm(
+    cpu, cell, hidden, dtype, batch, persistent
+):
+    params = Recurrence(RnnDescriptor(cell, 8, hidden), (5,) * batch, 0.0)
+    best, *_ = algorithms(cpu._runner.target, params, dtype, training=False)
+    assert best == Algorithm(dtype, persistent)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [np.float16, BFLOAT16, np.float32])
+def test_a_layer_runs_where_only_the_standard_algorithm_has_the_workspace(gpu, dtype):
+    rnn = network("lstm", 128, 128, layers=1, bidirectional=False)
+    x, w, *_, dy, _, _ = arrays = data(rnn, 100, 64, dtype)
+    *_, saved = gpu.rnn_training(x, w, rnn)
+    with Cudnn(workspace_limit=gpu.last_plan.workspace - 1) as frugal:
+        assert_like_the_reference(frugal, rnn, arrays)
+        with pytest.raises(ValueError, match=r"saved\.reserve .* with these settings"):
+            frugal.rnn_backward(dy, saved)
 
 
 @pytest.mark.parametrize("view", VIEWS[2:])

@@ -4,6 +4,7 @@ The lengths are in the data descriptors. Since 8.9.1 cuDNN needs no copy of them
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from math import prod
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pycudnn import raw
-from pycudnn._ffi import lib, loader
+from pycudnn._ffi import lib
 from pycudnn._ffi.status import call_cuda, call_cudnn
 from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
 from pycudnn.engines.answers import rewrite_to
@@ -19,8 +20,9 @@ from pycudnn.engines.classic import calls
 from pycudnn.engines.plan import calling
 from pycudnn.engines.steps import Steps, in_turn
 from pycudnn.errors import NotSupportedError
+from pycudnn.ops.rnn.algorithm import Algorithm, algorithms, math_type
 from pycudnn.ops.rnn.problem import Recurrence, RnnDescriptor, weight_parts
-from pycudnn.problems.dtypes import DTYPES, HALVES, accumulator
+from pycudnn.problems.dtypes import DTYPES, FLOATS, HALVES, accumulator
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
@@ -39,26 +41,21 @@ _ZERO = np.float64(0)
 """It reads as zero in every float type."""
 
 
-def _held_as(target: Target, dtype: str) -> str:
-    if dtype != "bfloat16":
-        return dtype
-    native = target.has_bfloat16 and loader.cudnn().version >= (9, 13)
-    return dtype if native else "float32"
-
-
 def state_bytes(target: Target) -> int:
     return raw.cudnnDropoutGetStatesSize(target.handle)
 
 
 def reserve_bytes(target: Target, params: Recurrence, dtype: str) -> int:
-    return _Network(target, params, _held_as(target, dtype), training=True).reserve_bytes
+    return _network(target, params, dtype, training=True).marked_reserve_bytes
 
 
 class _Network:
     """The native descriptors of one problem, and the sizes that cuDNN gives for them."""
 
-    def __init__(self, target: Target, params: Recurrence, dtype: str, training: bool) -> None:
-        rnn, lengths = params.rnn, params.lengths
+    def __init__(
+        self, target: Target, params: Recurrence, algorithm: Algorithm, training: bool
+    ) -> None:
+        rnn, lengths, dtype = params.rnn, params.lengths, algorithm.dtype
         self.target, self.params, self.dtype = target, params, dtype
         self.handle = target.handle
         # Steps that no sequence reaches are left out. They lie at the end of x and y.
@@ -68,27 +65,17 @@ class _Network:
         widest = max(rnn.input_size, len(rnn.gates) * width)
         if max(steps * batch * widest, rnn.weight_size) >= INT_LIMIT:
             raise NotSupportedError("the limit of x, w and a layer's gates is 2**31 - 1 elements")
-        ragged, math = min(lengths) < steps, _math_type(target, dtype)
+        ragged, math = min(lengths) < steps, math_type(target, params, algorithm)
         if refusal := _misplaced_weights(int(self.handle), rnn, dtype, math):
             raise NotSupportedError(refusal.reason)
 
         self.dropout = calls.descriptor("Dropout", self.handle, 0.0, 0, 0, 0)
         self.state_bytes = state_bytes(target) if params.dropout else 0
         self._use_state(_SOMEWHERE)
-        algorithm = _algorithm(rnn, dtype, ragged, training)
-        persistent = algorithm != lib.CUDNN_RNN_ALGO_STANDARD
-        if persistent and rnn.bias and _misplaces_biases(rnn, dtype, batch):
-            if _needs_tensor_cores(rnn, batch):
-                algorithm = int(lib.CUDNN_RNN_ALGO_STANDARD)
-            else:
-                math = int(lib.CUDNN_DEFAULT_MATH)
-        fields = _network_fields(rnn, dtype, math, self.dropout, ragged)
-        try:
-            self._fields: Sequence[Any] = algorithm, *fields
-            self.rnn = _network_descriptor(self._fields)
-        except NotSupportedError:  # The persistent algorithm of 9.19 needs biases, for one.
-            self._fields = lib.CUDNN_RNN_ALGO_STANDARD, *fields
-            self.rnn = _network_descriptor(self._fields)
+        small = lib.CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H
+        code = small if algorithm.persistent else lib.CUDNN_RNN_ALGO_STANDARD
+        self._fields = code, *_network_fields(rnn, dtype, math, self.dropout, ragged)
+        self.rnn = _network_descriptor(self._fields)
 
         # Sequences of one length are packed as they lie, so cuDNN has nothing to rearrange.
         layout = lib.CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED
@@ -107,6 +94,10 @@ class _Network:
         # cuDNN refuses a null pointer for either, even where it needs no bytes.
         self.workspace: int = max(sizes[0], 16)
         self.reserve_bytes: int = max(sizes[1], 16) if training else 0
+        # Two algorithms may fill reserves of one size differently. Bytes left over tell them apart,
+        # so that a backward pass under another workspace limit cannot misread one.
+        self.marked_reserve_bytes = self.reserve_bytes + algorithm.persistent
+        self.marked_reserve_bytes += 2 * (dtype in HALVES)
 
     def _use_state(self, address: int) -> None:
         if rate := self.params.dropout:
@@ -136,38 +127,6 @@ class _Network:
         arguments = [self.rnn, *(fixed.get(name, name) for name in signature.split())]
         arguments += [self.workspace, "scratch", self.reserve_bytes, "reserve"]
         return calls.call_plan(self.target, function, arguments, self.dtype, self.workspace)
-
-
-def _misplaces_biases(rnn: RnnDescriptor, dtype: str, batch: int) -> bool:
-    """The persistent kernel that gated cells have for tensor cores gives most samples the biases
-    of other units, where the last of several tiles of 32 units is not full.
-    """
-    hidden = rnn.hidden_size
-    in_tiles = dtype == "float16" and batch % 8 == 0 and hidden % 8 == 0
-    return in_tiles and len(rnn.gates) > 1 and hidden > 32 and hidden % 32 != 0
-
-
-def _needs_tensor_cores(rnn: RnnDescriptor, batch: int) -> bool:
-    """Without them, the persistent kernel's time grows with the batch. From an LSTM of 136 units
-    or a GRU of 168, it passes the standard algorithm's at about 128 samples.
-    """
-    return len(rnn.gates) * rnn.hidden_size**2 > 72_000 and batch >= 128
-
-
-def _algorithm(rnn: RnnDescriptor, dtype: str, ragged: bool, training: bool) -> int:
-    """A small layer keeps its weights on the chip for all steps, and so saves their launches."""
-    most = (128 if training else 192) * (2 if len(rnn.gates) == 1 else 1)
-    if rnn.hidden_size <= most and not ragged and dtype in ("float16", "float32"):
-        return int(lib.CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H)
-    return int(lib.CUDNN_RNN_ALGO_STANDARD)
-
-
-def _math_type(target: Target, dtype: str) -> int:
-    if dtype in HALVES:
-        return int(lib.CUDNN_TENSOR_OP_MATH)
-    # The default lets float32 products use TF32.
-    exact = dtype == "float32" and not target.settings.tf32
-    return int(lib.CUDNN_FMA_MATH if exact else lib.CUDNN_DEFAULT_MATH)
 
 
 def _network_descriptor(fields: Sequence[Any]) -> "raw.cudnnRNNDescriptor_t":
@@ -220,9 +179,24 @@ def _misplaced_weights(address: int, rnn: RnnDescriptor, dtype: str, math: int) 
     return None
 
 
-def _conform(problem: Problem[Recurrence], target: Target) -> Rewrite | None:
+def _network(target: Target, params: Recurrence, dtype: str, training: bool) -> _Network:
+    """On the best algorithm that cuDNN takes and that keeps to the workspace limit."""
+    *better, last = algorithms(target, params, dtype, training)
+    for algorithm in better:
+        with suppress(NotSupportedError):  # The persistent one of 9.19 needs biases, for one.
+            network = _Network(target, params, algorithm, training)
+            if network.workspace <= target.settings.workspace_limit:
+                return network
+    return _Network(target, params, last, training)
+
+
+def _conform(problem: Problem[Recurrence], network: _Network) -> Rewrite | Refusal | None:
+    # A call that finds no room for its workspace is planned again, under a lower limit.
+    if "reserve" in problem.tensors and problem["reserve"].size != network.marked_reserve_bytes:
+        return Refusal("the reserve space is for another algorithm")
     wanted = {
-        n: Tensor.dense(t.shape, _held_as(target, t.dtype)) for n, t in problem.tensors.items()
+        name: Tensor.dense(t.shape, network.dtype if t.dtype in FLOATS else t.dtype)
+        for name, t in problem.tensors.items()
     }
     return rewrite_to(problem.with_stand_ins(wanted), problem)
 
@@ -241,9 +215,9 @@ def _zeroing(problem: Problem[Recurrence], target: Target, name: str) -> Plan:
 
 
 def plan_forward(problem: Problem[Recurrence], target: Target) -> Answer:
-    if request := _conform(problem, target):
-        return request
-    network = _Network(target, problem.params, problem.output.dtype, "reserve" in problem.tensors)
+    network = _network(target, problem.params, problem.output.dtype, "reserve" in problem.tensors)
+    if answer := _conform(problem, network):
+        return answer
     signature = "mode lengths x_desc x y_desc y h_desc h0 h h_desc c0 c w_bytes w"
     forward = network.call(lib.cudnnRNNForward, signature)
     first = network.dropout_steps() + _padding_steps(problem, target, "y")
@@ -251,9 +225,9 @@ def plan_forward(problem: Problem[Recurrence], target: Target) -> Answer:
 
 
 def plan_backward(problem: Problem[Recurrence], target: Target) -> Answer:
-    if request := _conform(problem, target):
-        return request
-    network = _Network(target, problem.params, problem.output.dtype, training=True)
+    network = _network(target, problem.params, problem.output.dtype, training=True)
+    if answer := _conform(problem, network):
+        return answer
     plans = network.dropout_steps() + _padding_steps(problem, target, "dx")
     signature = "lengths y_desc y dy x_desc dx h_desc h0 dh dh0 h_desc c0 dc dc0 w_bytes w"
     plans.append(network.call(lib.cudnnRNNBackwardData_v8, signature))

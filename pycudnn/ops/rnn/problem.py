@@ -272,9 +272,8 @@ def check_backward(sizes: OpaqueSizes, *arguments: Any) -> Problem[Recurrence]:
     float_dtype(x=x, y=y, dy=dy)
     expect_shape("saved.y", y, result.shape, "as rnn_training gave it")
     expect_shape("dy", dy, result.shape, "like y")
-    _expect_opaque(
-        "saved.reserve", reserve, _reserve_bytes(sizes, params, x, state), "rnn_training"
-    )
+    nbytes = _reserve_bytes(sizes, params, x, state)
+    _expect_opaque("saved.reserve", reserve, nbytes, "rnn_training with these settings")
     dw = w.packed() if flag("weights", arguments[-1]) else None
     outputs = {"dx": Tensor.dense(x.shape, x.dtype), "dw": dw, "dh0": dh0, "dc0": dc0}
     return Problem(dict(zip(_BACKWARD_INPUTS, inputs)), outputs, params)
