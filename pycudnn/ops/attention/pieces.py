@@ -30,7 +30,7 @@ def _most_heads(problem: Problem[Attention], target: Target, ragged: bool, dbias
     """The query heads that one piece may have, over all its samples."""
     (_, heads, queries, keys), settings = score_shape(problem), target.settings
     group, widths = heads // problem["k"].shape[1], [problem[name].shape[3] for name in "kv"]
-    if widths[0] > 192 and (is_backward(problem) or problem.params.dropout):
+    if widths[0] > support.UNPADDED_HEAD_SIZE and (is_backward(problem) or problem.params.dropout):
         widths = [max(widths)] * 2  # The backward pass may pad v.
     # A ragged plan's arrays grow at most twofold in the batch and in the length, or stay small.
     limits = [(INT_LIMIT - 1) // (max(queries, keys) * (max(widths) + 7) * (4 if ragged else 1))]

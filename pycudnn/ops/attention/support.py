@@ -25,6 +25,8 @@ VECTOR = 8
 
 GRID_LIMIT = 65535
 LEAST_CAPACITY = 256
+UNPADDED_HEAD_SIZE = 192
+"""Past it, a large call's dq can be wrong unless v is as wide as k."""
 _SMALL = 2**22
 """Elements of q that cost too little to be worth a tighter capacity."""
 
@@ -152,8 +154,8 @@ def with_true_strides(tensor: Tensor) -> Tensor:
 def head_sizes(problem: Problem[Attention]) -> tuple[int, int]:
     """Those of k and of v as cuDNN is given them, in whole vectors."""
     keys, values = (ceil_div(problem[name].shape[3], VECTOR) * VECTOR for name in "kv")
-    if is_backward(problem) and keys > 192:
-        values = max(keys, values)  # With a narrower v, a large call's dq can be wrong.
+    if is_backward(problem) and keys > UNPADDED_HEAD_SIZE:
+        values = max(keys, values)
     return keys, values
 
 

@@ -52,9 +52,7 @@ def _repeating(problem: Problem[None], names: list[str]) -> Problem[None]:
 
 
 def _may_round_partial_sums(problem: Problem[None]) -> bool:
-    """cuDNN lets cuBLASLt split a long sum in place, which rounds each part to the result's type.
-    Its kernels for misaligned rows do so.
-    """
+    """Engine 0 loses bits of a long sum over misaligned rows, as if it rounded parts of it."""
     long = problem.output.dtype in HALVES and problem["a"].shape[-1] > _MAX_UNSPLIT_DEPTH
     return long and any(alignment(stack) < ALIGNED for _, stack in as_stacks(problem))
 
