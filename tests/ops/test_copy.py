@@ -18,6 +18,14 @@ def test_casts_round_as_numpy_does(dnn, source):
         assert_equal(result, (wide(x) if source == BFLOAT16 else x).astype(target))
 
 
+def test_float64_is_rounded_to_bfloat16_once(dnn):
+    ties = np.array([1 + 2**-8, 1 + 3 * 2**-8, -1 - 2**-8, 2**-134])
+    x = ties * (1 + 2**-40 * np.array([1, -1, 1, 1]))  # float32 would round them to the ties.
+    assert_equal(wide(dnn.copy(x, dtype=BFLOAT16)), [1 + 2**-7, 1 + 2**-7, -1 - 2**-7, 2**-133])
+    x = np.array([1 + 2**-8, 1e300, -np.inf, np.nan, 1e-300])
+    assert_equal(wide(dnn.copy(x, dtype=BFLOAT16)), [1, np.inf, -np.inf, np.nan, 0])
+
+
 def test_special_values_survive(dnn):
     x = np.array([np.nan, np.inf, -np.inf, 1e5, 1e-7, -0.0, 1 + 2**-11 + 2**-40])
     with np.errstate(over="ignore"):

@@ -57,6 +57,18 @@ inline float widen(float16 value)
 template <class T> constexpr bool IS_FLOAT = T(0.5) != T(0) && sizeof(T) > 1;
 template <class T> constexpr bool IS_SIGNED = T(-1) < T(0);
 
+// A double is cut to a float whose last bit says whether anything was lost. Rounding that again
+// gives what one rounding would.
+template <class V> float before_rounding(V value)
+{
+    if constexpr (sizeof value < 8) {
+        return value;
+    } else {
+        float cut = __double2float_rz(value);
+        return __uint_as_float(__float_as_uint(cut) | (cut != double(value)));
+    }
+}
+
 // A float becomes the nearest integer in range, towards zero, and NaN becomes 0. C++ leaves both
 // undefined. Between integers a cast wraps.
 template <class T, class V> void narrow(T &to, V value)
@@ -78,11 +90,12 @@ inline void narrow(float16 &to, float value)
 }
 template <class V> void narrow(bfloat16 &to, V value)
 {
+    float single = before_rounding(value);
 #if __CUDA_ARCH__ >= 800
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(to.bits) : "f"(float(value)));
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(to.bits) : "f"(single));
 #else
-    uint32 bits = __float_as_uint(float(value));
-    to.bits = value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    uint32 bits = __float_as_uint(single);
+    to.bits = single != single ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 #endif
 }
 

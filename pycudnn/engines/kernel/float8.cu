@@ -43,17 +43,7 @@ template <int FRACTION_BITS> void saturate(Float8<FRACTION_BITS> &to, float valu
 #endif
 }
 
-// A double is cut to a float whose last bit says whether anything was lost. Rounding that again
-// gives what one rounding would.
-template <class V> float before_rounding(V value)
-{
-    if constexpr (sizeof value < 8) {
-        return value;
-    } else {
-        float cut = __double2float_rz(value);
-        return __uint_as_float(__float_as_uint(cut) | (cut != double(value)));
-    }
-}
+template <class V> float before_rounding(V value);  // In common.cu, which follows.
 
 // As in ml_dtypes, what rounds past the largest value takes the next code: NaN in E4M3, and
 // infinity in E5M2.

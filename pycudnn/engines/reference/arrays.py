@@ -13,7 +13,7 @@ from pycudnn.device.host import array_at
 from pycudnn.engines import Engine, Plan, Target
 from pycudnn.engines.plan import Binding
 from pycudnn.engines.reference.formulas import ACTIVATIONS
-from pycudnn.problems.dtypes import COMPLEX, FLOAT8S, FLOATS, numpy_dtype
+from pycudnn.problems.dtypes import COMPLEX, FLOAT8S, FLOATS, ML_DTYPES, numpy_dtype
 from pycudnn.problems.numbers import halves
 from pycudnn.problems.problem import Problem
 
@@ -28,10 +28,10 @@ def _wide(value: Any) -> Any:
 
 
 def _rounded(value: Array, dtype: np.dtype[Any]) -> Array:
-    """Some versions of ml_dtypes round a float64 to float32 on its way to 8 bits, which can make a
-    tie. So it is cut to a float32 whose last bit says whether anything was lost.
+    """Some versions of ml_dtypes round a float64 to float32 on the way, which can make a tie.
+    So it is cut to a float32 whose last bit says whether anything was lost.
     """
-    if dtype.name in FLOAT8S and value.dtype == np.float64:
+    if dtype.name in ML_DTYPES and value.dtype == np.float64:
         single = value.astype(np.float32)
         cut = single.view(np.uint32) - (abs(single) > abs(value))
         value = np.asarray(cut | (single != value), np.uint32).view(np.float32)
