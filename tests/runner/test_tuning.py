@@ -89,18 +89,20 @@ def test_the_workspace_limit_holds_and_scratch_is_released(limit):
 @pytest.mark.gpu
 def test_scratch_memory_is_freed(monkeypatch):
     from pycudnn._ffi import lib
-    from pycudnn.device.cuda.device import Gpu
+    from pycudnn.device.cuda.device import open_gpu
 
-    allocate, addresses = Gpu.allocate, []
+    # A patch on the class would be hidden by the method that other tests restore on the instance.
+    device = open_gpu(0)
+    allocate, addresses = device.allocate, []
 
-    def noting(self, nbytes):
-        memory = allocate(self, nbytes)
+    def noting(nbytes):
+        memory = allocate(nbytes)
         addresses.append(memory.value)
         return memory
 
     with Cudnn(autotune=True, workspace_limit=0) as dnn:
         x, w, y = (viewed(each, "last", dnn) for each in (X, W, Y))
-        monkeypatch.setattr(Gpu, "allocate", noting)
+        monkeypatch.setattr(device, "allocate", noting)
         dnn.conv(x, w, out=y)
         assert addresses
         assert not lib.pc_locate(addresses[0]).memory_type
