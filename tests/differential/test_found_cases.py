@@ -201,6 +201,15 @@ def test_the_classic_bias_gradient_of_a_long_batch(dtype, shape, view):
     assert check(Case("dnn.conv_backward_bias(dy)", arrays, "terms", (view,), settings=CLASSIC))
 
 
+@pytest.mark.parametrize("view", ["first", "last"])
+@pytest.mark.parametrize("scaling", [(1, 0), (-2, 0.25)])
+@pytest.mark.parametrize("shape", [(2**21, 2), (32, 3, 256, 256), (1, 2, 3000, 3000)])
+def test_the_classic_bias_gradient_of_millions_of_values(shape, scaling, view):
+    arrays = {"dy": f"np.cumsum(data({shape}, 'float32', 'constant', 104), 1)"}
+    more = {"scaling": scaling, "out": bool(scaling[1]), "settings": CLASSIC}
+    assert check(Case("dnn.conv_backward_bias(dy)", arrays, "terms", (view,), **more))
+
+
 @pytest.mark.parametrize("engine", ["auto", "graph", "classic"])
 @pytest.mark.parametrize(
     ("x", "w"),

@@ -5,6 +5,7 @@ import warnings
 from dataclasses import replace
 
 import errata_page
+import numpy as np
 import pytest
 from absent_gpu import card
 from convolution_passes import PASSES, Layer, engine_number
@@ -12,7 +13,7 @@ from support import REFERENCE, assert_equal, small_integers
 
 from pycudnn import Cudnn, disk_cache
 from pycudnn._ffi import loader
-from pycudnn.engines import Plan, Refusal, errata
+from pycudnn.engines import Plan, Refusal, Rewrite, errata
 from pycudnn.ops.attention import ATTENTION, BACKWARD, support
 from pycudnn.ops.convolution import classic, cudnn, graph
 from pycudnn.problems.tensor import Tensor
@@ -185,6 +186,11 @@ class TestTheClassicEngine:
         assert narrower.problem.params.padding[-1] == (15, 15)
         assert (narrower.problem["x"].shape[-1], narrower.origins["x"][-1]) == (90, 5)
 
+    def test_gives_a_named_fft_its_wide_padding_with_no_warning(self):
+        layer = Layer((2, 64, 80), (64, 64, 41))._replace(algorithm="fft")
+        with warnings.catch_warnings(action="error"):
+            assert not isinstance(self.answer(layer, card(90)), Refusal | Rewrite)
+
     @pytest.mark.parametrize(("algorithm", "engine"), [("algo_1", "auto"), (None, "classic")])
     def test_runs_and_warns_once_when_it_is_named(self, algorithm, engine):
         target, layer = card(90, engine=engine), SOLID._replace(algorithm=algorithm)
@@ -208,6 +214,16 @@ def test_a_gpu_tunes_without_the_classic_engine_and_runs_it_when_named():
         assert_equal(dnn.conv_backward_data(*arguments), expected)
         assert_equal(dnn.conv_backward_data(*arguments, alpha=2), 2 * expected)
     assert sum("engine 23" in str(each.message) for each in caught) == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("algorithm", ["fft", "fft_tiling"])
+def test_a_named_fft_is_right_under_a_wide_padding(algorithm):
+    w, dy = small_integers((64, 64, 41)), small_integers((2, 64, 80))
+    expected = REFERENCE.conv_backward_data(w, dy, dy.shape, padding=20)
+    with Cudnn(tf32=True) as dnn, warnings.catch_warnings(action="error", category=RuntimeWarning):
+        dx = dnn.conv_backward_data(w, dy, dy.shape, padding=20, algorithm=algorithm)
+    assert np.linalg.norm(dx - expected) < 2e-3 * np.linalg.norm(expected)
 
 
 def test_the_page_has_the_table():

@@ -27,6 +27,8 @@ _NAMES = {
     "backward_filter": ("BackwardFilter", "BWD_FILTER"),
 }
 _MAX_SERIAL_BATCH = 2048
+_MAX_FLOAT32_TERMS = 2**18
+"""The bias gradient of a constant drifts by 2e-4 at eight times as many values in a channel."""
 
 FirstEngine = Callable[[Problem[Convolution], Target], int | None]
 """Gives the first engine of cuDNN's heuristics, which the classic calls follow too."""
@@ -150,10 +152,12 @@ class _Call:
 def _heed_errata(problem: Problem[Convolution], target: Target) -> Refusal | None:
     """An algorithm does not tell which engine runs it, so one barred engine taints them all.
 
-    Winograd's method is the exception, since it has algorithms of its own.
+    Winograd's method is the exception, since it has algorithms of its own. Those and the FFTs
+    never reach the engines that fail on a wide padding, which are direct sums.
     """
+    transforms = problem.params.algorithm in TRANSFORMS
     for erratum in cudnn.errata(problem, target):
-        if erratum.remedy != "barred":
+        if erratum.remedy != "barred" or (transforms and WIDE_PADDING in erratum.traits):
             continue
         reason = f"{erratum}, and a classic call may run that engine"
         if not (problem.params.algorithm or target.settings.engine == "classic"):
@@ -188,6 +192,9 @@ def plan_bias(problem: Problem[Reduction], target: Target) -> Answer:
     # A thread of cuDNN's takes every sample in turn, so a long batch is laid out as one sample.
     long = batch > _MAX_SERIAL_BATCH
     order = (1, 0, *range(2, dy.rank)) if long else axis_order(layout, dy.rank)
+    if dy.dtype in (*HALVES, "float32") and dy.size > channels * _MAX_FLOAT32_TERMS:
+        wide = {n: Tensor.dense(t.shape, "float64", order) for n, t in problem.tensors.items()}
+        return Rewrite(problem.with_tensors(wide))
     if request := calls.conform(problem, order):
         return request
     given, db = (
