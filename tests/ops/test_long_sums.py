@@ -37,6 +37,11 @@ def test_a_cumulative_sum_of_one_value_does_not_drift(dnn):
     assert_within(dnn.cumsum(x, 0), x * np.arange(1, 70001), ulps=32)
 
 
+def test_the_gradient_of_a_large_affine_grid_does_not_drift(dnn):
+    dtheta = dnn.affine_grid_backward(np.full((1, 1000, 1000, 2), 0.1))
+    assert_within(dtheta[..., 2], np.full((1, 2), 1e5), ulps=128)
+
+
 def test_the_gradient_of_a_long_ctc_walk_does_not_drift(dnn):
     _, dx = dnn.ctc_loss(np.zeros((600, 1, 5)), [[1]], None, [0])
     assert_within(dx, np.broadcast_to([-0.8, 0.2, 0.2, 0.2, 0.2], dx.shape))

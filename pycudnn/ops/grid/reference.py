@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycudnn.engines.reference.arrays import Array, engine
+from pycudnn.engines.reference.arrays import Array, engine, total
 from pycudnn.engines.reference.formulas import gated
 from pycudnn.ops.grid.problem import CUBIC, TAPS, Sampling
 from pycudnn.problems.problem import Problem
@@ -30,7 +30,8 @@ def plan_affine(problem: Problem[bool], theta: Array) -> Any:
 @engine
 def plan_affine_backward(problem: Problem[bool], grid: Array) -> Any:
     rank, points = grid.shape[-1], _identity(grid.shape[1:-1], problem.params)
-    return grid.reshape(len(grid), -1, rank).swapaxes(1, 2) @ points.reshape(-1, rank + 1)
+    terms = grid.reshape(len(grid), -1, rank, 1) * points.reshape(-1, 1, rank + 1)
+    return total(terms, (1,))[:, 0]
 
 
 def _folded(at: Array, size: int, sampling: Sampling) -> tuple[Array, Any]:
