@@ -294,3 +294,15 @@ def test_the_gradient_of_h0_through_a_saturated_tanh():
     arrays["dy"] = "data((6, 5, 16), 'bfloat16', 'normal', 227)"
     call = "dnn.rnn_backward(dy, dnn.rnn_training(x, w, rnn)[3])"
     assert check(Case(call, arrays, "steps", settings={"engine": "auto"}))
+
+
+def test_the_only_key_of_attention_has_no_gradient():
+    shapes = {"q": (2, 7, 128), "k": (1, 1, 128), "v": (1, 1, 8), "dy": (2, 7, 8)}
+    arrays = {
+        name: f"data({(2, *shape)}, 'float32', 'normal', {seed}, {3 if name == 'q' else 1})"
+        for seed, (name, shape) in zip((378, 963, 119, 495), shapes.items())
+    }
+    arrays["state"] = "np.array([5, 9], 'uint64')"
+    saved = "dnn.attention_training(q, k, v, dropout=0.25, state=state)[1]"
+    call = f"dnn.attention_backward(dy, {saved})"
+    assert check(Case(call, arrays, "steps", settings={"engine": "auto"}))

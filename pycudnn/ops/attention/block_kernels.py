@@ -31,7 +31,7 @@ def plan_weights(problem: Problem[Block], target: Target) -> Plan:
         inputs += [index_along("i", 2, x.shape), index_along("j", 4, x.shape)]
     defines = {
         "SEEN": " && ".join(seen + limits) or "true",
-        "SCORE": "x * value_t(call.scale)" + " + bias" * ("bias" in problem.tensors),
+        "BIAS": "bias" if "bias" in problem.tensors else 0,
         "STATS": int("stats" in problem.tensors),
     }
     *_, queries_in_all, keys_in_all = problem.params.whole

@@ -1,12 +1,14 @@
 // A block's attention weights, for reduction.cu: the softmax of its products, scaled, biased and
 // masked. As separate operations these would each pass over the block, which is most of the time.
 //
-// Defined by block_kernels.py: SEEN and SCORE, expressions of the inputs; and STATS.
+// Defined by block_kernels.py: SEEN and BIAS, expressions of the inputs; and STATS.
 
+// The fma fixes the score's rounding. The compiler would contract a plain product into
+// `score - peak`, where the greatest score would then differ from the peak by its rounding error.
 inline value_t score_of(const Inputs &inputs, int lane, const Call &call)
 {
     NAME_INPUTS
-    return SEEN ? SCORE : value_t(-INFINITY);
+    return SEEN ? fma(x, value_t(call.scale), value_t(BIAS)) : value_t(-INFINITY);
 }
 
 struct State {

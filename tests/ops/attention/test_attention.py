@@ -76,6 +76,16 @@ def test_the_other_types(way, name, dtype):
     hold(way, CASES[name], dtype)
 
 
+@ways(*ON_CPU, on_gpu("composition"))
+@pytest.mark.parametrize("options", [{}, {"causal": True}, {"bias": (77, 77)}], ids=str)
+@pytest.mark.parametrize(("dtype", "size"), [("float32", 1e4), ("float32", 1e6), ("float64", 1e7)])
+def test_a_score_far_above_the_others_has_a_weight_of_one(way, dtype, size, options):
+    q, k, v, dy, options = case(**options).arrays(dtype)
+    q, k = q * size, k * size
+    results = way.both_passes(q, k, v, dy, options)
+    assert_all_near(results, by_definition(q, k, v, dy, **options), dtype)
+
+
 def test_the_gradients_are_those_of_the_forward_pass(cpu):
     own = {"lengths": (3, 5), "widths": (2, 3), "mask": (3, 5), "bias": (4, 1, 5)}
     made = case(heads=(4, 2), causal="bottom_right", kv_lengths=[5, 2], dropout=0.3, **own)
