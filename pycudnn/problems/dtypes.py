@@ -129,6 +129,15 @@ def accumulator(name: str) -> str:
     return DTYPES[name].accumulator
 
 
+def drifts(name: str, terms: float) -> bool:
+    """Whether a result of this dtype needs float64 for so many terms that are added in turn.
+
+    Where the terms are alike, their rounding errors lean one way: in float32, 1024 of them are off
+    by 1e-5. A half result hides eight times as much.
+    """
+    return name in FLOATS and terms > (2**13 if name in HALVES else 2**10)
+
+
 def product_accumulator(name: str) -> str:
     """The dtype in which a matmul or a convolution sums its products."""
     return "int32" if name == "int8" else DTYPES[name].accumulator

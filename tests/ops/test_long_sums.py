@@ -105,3 +105,102 @@ def test_cudnns_gradient_stands_unless_dy_is_mostly_its_mean(monkeypatch, engine
             arrays = (viewed(each, "last", dnn) for each in (x, given))
             _, dscale, _ = dnn.batch_norm_backward(*arrays, scale, saved)
             np.testing.assert_array_equal(np.isnan(wide(dscale)), again)
+
+
+@pytest.fixture(params=["auto", "classic"])
+def either(request):
+    with Cudnn(engine=request.param) as handle:
+        yield handle
+
+
+def repeating(shape, dtype):
+    """So few values that the rounding errors of their sums lean one way."""
+    return np.rint(1.5 * normal(shape)).astype(dtype)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((1, 3000, 32), "f4"),
+        ((2, 4096, 256), "f4"),
+        ((1, 2**16, 32), "f8"),
+        ((1, 2**21, 2), "f4"),
+        ((2, 2**21, 1), "f4"),
+    ],
+)
+def test_a_long_softmax_does_not_drift(either, shape, dtype):
+    x, dy = repeating(shape, dtype), np.full(shape, 0.1, dtype)
+    y, logs = (REFERENCE.softmax(x, 1, log=log) for log in (False, True))
+    assert_within(either.softmax(x, 1), REFERENCE.softmax(wide(x), 1), ulps=128)
+    expected = REFERENCE.softmax_backward(wide(y), wide(dy), 1)
+    assert_within(either.softmax_backward(y, dy, 1), expected, y * dy, ulps=128)
+    expected = REFERENCE.softmax_backward(wide(logs), wide(dy), 1, log=True)
+    dx = either.softmax_backward(logs, dy, 1, log=True)
+    assert_within(dx, expected, dy * (1 + y * shape[1]), ulps=128)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("size", "window"),
+    [((1024, 1024), (1024, 1024)), ((255, 255), (128, 128)), ((2**15,), (2**14,))],
+)
+def test_a_large_pooling_window_does_not_drift(either, size, window):
+    x = np.full((1, 2, *size), 0.1, np.float32)
+    y = either.pool(x, window, mode="avg", stride=1)
+    assert_within(y, np.full(y.shape, wide(x).flat[0]), ulps=128)
+    y, expected = np.full_like(y, 0.1), wide(x).flat[0]
+    for taps, outputs in zip(window, y.shape[2:]):
+        expected = np.multiply.outer(expected, np.convolve(np.ones(taps), np.ones(outputs)) / taps)
+    dx = either.pool_backward(x, y, y, window, mode="avg", stride=1)
+    assert_within(dx, np.broadcast_to(expected, x.shape), ulps=128)
+
+
+@pytest.mark.gpu
+def test_the_gradient_of_a_maximum_that_wins_every_window_does_not_drift(either):
+    x, y = np.zeros((1, 2, 255, 255), np.float32), np.full((1, 2, 128, 128), 0.1, np.float32)
+    x[..., 127, 127] = 0.1
+    assert_within(either.pool_backward(x, y, y, 128, stride=1), wide(x) * 128**2, ulps=128)
+
+
+@pytest.mark.gpu
+def test_the_gradients_of_a_million_sampled_points_do_not_drift(either):
+    grid, x = np.full((1, 1000, 1000, 2), 0.1, np.float32), np.ones((1, 1, 2, 2), np.float32)
+    dtheta = either.affine_grid_backward(grid, align_corners=True)
+    assert_within(dtheta[..., 2], wide(grid)[:, 0, 0] * 1e6, ulps=128)
+    dy = np.full((1, 1, 1000, 1000), 0.1, np.float32)
+    dx, _ = either.grid_sample_backward(x, grid, dy, align_corners=True)
+    expected, _ = REFERENCE.grid_sample_backward(*map(wide, (x, grid, dy)), align_corners=True)
+    assert_within(dx, expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((2**21, 2), "f4"), ((2**21, 2), "f2"), ((2**19, 8, 2, 1), "f2")]
+)
+def test_the_norm_of_a_long_batch_does_not_drift(either, shape, dtype):
+    x, ones = ((repeating(shape, "f8") + 1) / 10).astype(dtype), np.ones(shape[1], np.float32)
+    _, exact = REFERENCE.batch_norm_training(wide(x), wide(ones), wide(ones))
+    given, running = viewed(x, "last", either), {"running_mean": 0 * ones, "running_var": ones + 0}
+    _, saved = either.batch_norm_training(given, ones, ones, **running, momentum=1)
+    assert_within(saved.inverse_deviation, exact.inverse_deviation, ulps=128)
+    assert_within(running["running_mean"], exact.mean.ravel(), ulps=128)
+    found = either.batch_norm_backward(given, given, ones, saved)
+    expected = REFERENCE.batch_norm_backward(wide(x), wide(x), wide(ones), exact)
+    for result, sums in zip(found[1:], expected[1:]):
+        assert_within(result, sums, ulps=128)
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+def test_the_gradient_of_a_few_rows_gathered_often_does_not_drift(device, dtype, deterministic):
+    dy, indices = np.full((2**20, 4), 0.1, dtype), np.arange(2**20) % 2
+    with Cudnn(device, deterministic=deterministic) as dnn:
+        assert_within(dnn.gather_backward(dy, indices, (2, 4), 0), wide(dy[:2]) * 2**19)
+
+
+def test_the_gradients_of_one_pixel_spread_widely_do_not_drift(dnn):
+    dy = np.full((1, 2, 1001, 1001), 0.1, np.float32)
+    expected = wide(dy[..., :1, :1]) * 1001**2
+    assert_within(dnn.pad_backward(dy, (500, 500), mode="edge"), expected, ulps=128)
+    assert_within(dnn.resize_backward(dy, (1, 2, 1, 1)), expected, ulps=128)

@@ -14,11 +14,14 @@ from pycudnn.engines import Answer, Plan, Refusal, Rewrite, Target
 from pycudnn.engines.answers import rewrite_to
 from pycudnn.engines.plan import Binding
 from pycudnn.errors import NotSupportedError
-from pycudnn.problems.dtypes import DTYPES, FLOATS, HALVES
+from pycudnn.problems.dtypes import DTYPES, FLOATS, HALVES, drifts
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor, merge_axes
 from pycudnn.raw.objects import Descriptor
+
+SUMMING_THREADS = 256
+"""About how many threads of a classic call share one long sum, as its drift shows."""
 
 
 def data_type(dtype: str) -> int:
@@ -46,8 +49,13 @@ def expect_32_bit_sizes(problem: Problem[Any]) -> None:
         raise NotSupportedError("the limit of the classic calls is 2**31 - 1 elements")
 
 
-def conform(problem: Problem[Any], order: Sequence[int] | None = None) -> Rewrite | Refusal | None:
-    """Asks for dense tensors with their axes in one order, and nothing added to the result."""
+def conform(
+    problem: Problem[Any], order: Sequence[int] | None = None, terms: float = 0
+) -> Rewrite | Refusal | None:
+    """Asks for dense tensors with their axes in one order, and nothing added to the result.
+
+    They are float64 if a thread of cuDNN's adds so many `terms` in turn that they would drift.
+    """
     tensors = problem.plain().tensors
     if any(tensor.dtype not in FLOATS for tensor in tensors.values()):
         return Refusal("the classic calls take float types only")
@@ -68,6 +76,8 @@ def conform(problem: Problem[Any], order: Sequence[int] | None = None) -> Rewrit
     rounds_twice = problem.scaling == "general" or (problem.scaling != "none" and stands_in)
     widen = len(dtypes) > 1 or "bfloat16" in dtypes or (rounds_twice and out.dtype in HALVES)
     dtype = ("float64" if "float64" in dtypes else "float32") if widen else out.dtype
+    if drifts(out.dtype, terms):
+        dtype = "float64"
     wanted = problem.with_stand_ins({name: dense(each, dtype) for name, each in tensors.items()})
     return rewrite_to(wanted.plain() if problem.has_epilogue else wanted, problem)
 

@@ -27,8 +27,6 @@ _NAMES = {
     "backward_filter": ("BackwardFilter", "BWD_FILTER"),
 }
 _MAX_SERIAL_BATCH = 2048
-_MAX_FLOAT32_TERMS = 2**18
-"""The bias gradient of a constant drifts by 2e-4 at eight times as many values in a channel."""
 
 FirstEngine = Callable[[Problem[Convolution], Target], int | None]
 """Gives the first engine of cuDNN's heuristics, which the classic calls follow too."""
@@ -192,10 +190,7 @@ def plan_bias(problem: Problem[Reduction], target: Target) -> Answer:
     # A thread of cuDNN's takes every sample in turn, so a long batch is laid out as one sample.
     long = batch > _MAX_SERIAL_BATCH
     order = (1, 0, *range(2, dy.rank)) if long else axis_order(layout, dy.rank)
-    if dy.dtype in (*HALVES, "float32") and dy.size > channels * _MAX_FLOAT32_TERMS:
-        wide = {n: Tensor.dense(t.shape, "float64", order) for n, t in problem.tensors.items()}
-        return Rewrite(problem.with_tensors(wide))
-    if request := calls.conform(problem, order):
+    if request := calls.conform(problem, order, dy.size / channels / calls.SUMMING_THREADS):
         return request
     given, db = (
         calls.described(

@@ -11,7 +11,7 @@ from pycudnn.engines.kernel.reduction import SUM, Reducer, reduction_plan, resid
 from pycudnn.engines.kernel.source import THREADS, Operand, kernel_plan, named, offset_calculator
 from pycudnn.engines.steps import Steps, in_turn
 from pycudnn.ops.gather.problem import Gather, marker
-from pycudnn.problems.dtypes import FLOATS, accumulator
+from pycudnn.problems.dtypes import DTYPES, FLOATS, accumulator, drifts
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor, ceil_div
 
@@ -64,7 +64,9 @@ def backward(problem: Problem[Gather], target: Target) -> Answer:
     # Atomics take no narrow types, and integers only without a sign.
     floating = dx.dtype in FLOATS
     value = accumulator(dx.dtype) if floating else f"uint{8 * max(dx.itemsize, 4)}"
-    if dx.itemsize < 4 or not dx.is_dense or not problem.is_plain:
+    if drifts(dy.dtype, dy.size / dx.size):
+        value = "float64"
+    if dx.itemsize < DTYPES[value].itemsize or not dx.is_dense or not problem.is_plain:
         return Rewrite(problem.with_tensors({"x": dx.packed(value)}).plain())
 
     operands = _operands(problem)

@@ -1,5 +1,6 @@
 """cuDNN's spatial transformer: cudnnSpatialTfGridGenerator and cudnnSpatialTfSampler."""
 
+from math import prod
 from typing import Any
 
 from pycudnn._ffi import lib
@@ -8,7 +9,7 @@ from pycudnn.engines.answers import rewrite_to
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
 from pycudnn.ops.grid.problem import Sampling
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import accumulator, drifts
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
 
@@ -17,10 +18,13 @@ _MAX_CHANNELS = 1024
 _MAX_BATCH = 65535
 
 
-def _conform(problem: Problem[Any]) -> Rewrite | Split | Refusal | None:
-    """Half types are widened, so that no coordinate is computed in one."""
+def _conform(problem: Problem[Any], terms: float) -> Rewrite | Split | Refusal | None:
+    """Half types are widened, so that no coordinate is computed in one. `terms` is how many a
+    result adds in turn.
+    """
     calls.expect_32_bit_sizes(problem)
-    wanted = {n: Tensor.dense(t.shape, accumulator(t.dtype)) for n, t in problem.tensors.items()}
+    dtype = "float64" if drifts(problem.output.dtype, terms) else accumulator(problem.output.dtype)
+    wanted = {name: Tensor.dense(tensor.shape, dtype) for name, tensor in problem.tensors.items()}
     if request := rewrite_to(problem.with_stand_ins(wanted).plain(), problem):
         return request
     if problem.output.shape[0] > _MAX_BATCH:
@@ -39,7 +43,7 @@ def plan_affine(problem: Problem[bool], target: Target) -> Answer:
     batch, *sizes, _ = grid.shape
     if len(sizes) != 2 or min(sizes) < 2 or not problem.params:
         return Refusal("cuDNN's grids have two axes of 2 or more points, and align_corners=True")
-    if request := _conform(problem):
+    if request := _conform(problem, prod(sizes) / calls.SUMMING_THREADS if backward else 0):
         return request
     function = lib.cudnnSpatialTfGridGeneratorForward
     if backward:
@@ -56,7 +60,7 @@ def plan_sample(problem: Problem[Sampling], target: Target) -> Answer:
         return Refusal(f"the limit of the channels is {_MAX_CHANNELS}")
     if backward and target.settings.deterministic:
         return Refusal("cuDNN's gradient of x is not deterministic")
-    if request := _conform(problem):
+    if request := _conform(problem, problem["y"].size / x.size if backward else 0):
         return request
 
     image, result = (Tensor.dense(problem[name].shape, x.dtype) for name in ("x", "y"))

@@ -2,7 +2,7 @@
 // through a run of the channels.
 //
 // Defined by kernel.py: RANK, the spatial axes; TAPS along each; LANES; CUBIC; BACKWARD. The
-// backward pass adds to a dx of value_t, which starts as zeros.
+// backward pass adds to a dx of value_t or double, which starts as zeros.
 
 enum Padding { ZEROS, BORDER, REFLECTION };
 

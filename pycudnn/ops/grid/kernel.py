@@ -14,7 +14,7 @@ from pycudnn.engines.kernel.source import THREADS, Operand, index_along, kernel_
 from pycudnn.engines.plan import Offset, renamed
 from pycudnn.engines.steps import in_turn
 from pycudnn.ops.grid.problem import CUBIC, TAPS, SamplePadding, Sampling
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import accumulator, drifts
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor, ceil_div
 
@@ -120,11 +120,12 @@ def plan_sample(problem: Problem[Sampling], target: Target) -> Answer:
 
 
 def plan_sample_backward(problem: Problem[Sampling], target: Target) -> Answer:
-    dx = problem["dx"]
+    dx, dy = problem["dx"], problem["y"]
     if refusal := _too_long(dx):
         return refusal
-    if dx.dtype != accumulator(dx.dtype):
-        return Rewrite(problem.with_tensors({"dx": dx.packed(accumulator(dx.dtype))}))
+    summed = "float64" if drifts(dy.dtype, dy.size / dx.size) else accumulator(dx.dtype)
+    if dx.dtype != summed:
+        return Rewrite(problem.with_tensors({"dx": dx.packed(summed)}))
     return _gradients(problem, target)
 
 

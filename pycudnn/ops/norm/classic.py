@@ -12,22 +12,26 @@ from pycudnn.engines.answers import changing_plans, rewrite_to
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
 from pycudnn.ops.norm.problem import FULL_SIZED, Norm
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import accumulator, drifts
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
 
 _PERSISTENT = lib.CUDNN_BATCHNORM_SPATIAL_PERSISTENT
 _MAX_BATCH = 65535
 """cuDNN 9.19's inference fails at launch with a larger one."""
+_BATCH_THREADS = 64
+"""About how many threads share the samples of a channel, as the drift of their sums shows."""
 
 
-def _conform(problem: Problem[Norm]) -> Rewrite | Refusal | None:
+def _conform(problem: Problem[Norm], sums_samples: bool = False) -> Rewrite | Refusal | None:
     x = problem["x"]
     if None in problem.inputs.values():
         return Refusal("the classic calls need a scale and a bias")
     calls.expect_32_bit_sizes(problem)
     wide = accumulator(x.dtype)
     data = wide if x.dtype == "bfloat16" or problem.scaling == "general" else x.dtype
+    if sums_samples and drifts(wide, x.shape[0] / _BATCH_THREADS):
+        data = wide = "float64"
     layout = x.layout or "channels_first"
     wanted = {
         name: Tensor.laid_out(tensor.shape, data if name in FULL_SIZED else wide, layout)
@@ -76,14 +80,15 @@ def plan_training(problem: Problem[Norm], target: Target) -> Answer:
         "alpha beta data x data y channels scale bias "
         "momentum running_mean running_var eps mean inverse"
     )
-    answer = _conform(problem) or _call(
+    answer = _conform(problem, sums_samples=True) or _call(
         lib.cudnnBatchNormalizationForwardTraining, signature, problem, target
     )
     return changing_plans(answer, partial(replace, needs_repair=True))
 
 
 def has_quick_gradient(x: Tensor) -> bool:
-    return x.dtype == "float16" and x.layout == "channels_last" and x.shape[1] % 8 == 0
+    suits = x.dtype == "float16" and x.layout == "channels_last" and x.shape[1] % 8 == 0
+    return suits and not drifts("float32", x.shape[0] / _BATCH_THREADS)
 
 
 def _quick_gradient(problem: Problem[Norm], target: Target) -> Answer:
@@ -103,7 +108,7 @@ def _quick_gradient(problem: Problem[Norm], target: Target) -> Answer:
 
 
 def plan_backward(problem: Problem[Norm], target: Target) -> Answer:
-    if request := _conform(problem):
+    if request := _conform(problem, sums_samples=True):
         return request
     signature = (
         "alpha beta alpha beta data x data dy data dx channels scale dscale dbias eps mean inverse"

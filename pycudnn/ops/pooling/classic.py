@@ -8,7 +8,7 @@ from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
 from pycudnn.ops.pooling.problem import PoolAxis, Pooling
 from pycudnn.problems.problem import Problem
-from pycudnn.problems.tensor import Layout, Tensor, axis_order
+from pycudnn.problems.tensor import Layout, Tensor, axis_order, ceil_div
 
 
 def _is_regular(axis: PoolAxis, counts_padding: bool) -> bool:
@@ -21,6 +21,14 @@ def _is_regular(axis: PoolAxis, counts_padding: bool) -> bool:
     )
 
 
+def _terms_in_turn(problem: Problem[Pooling]) -> int:
+    """A gradient adds the windows that hold an element. An average adds along each axis in turn."""
+    axes = problem.params.axes
+    if "dy" in problem.inputs:
+        return prod(min(ceil_div(axis.taps, axis.stride), axis.outputs) for axis in axes)
+    return sum(axis.taps for axis in axes) if problem.params.mode == "avg" else 0
+
+
 def plan(problem: Problem[Pooling], target: Target) -> Answer:
     pooling, x = problem.params, problem["x"]
     average = pooling.mode == "avg"
@@ -30,7 +38,7 @@ def plan(problem: Problem[Pooling], target: Target) -> Answer:
         return Refusal("cuDNN's classic pooling has no dilation, uneven padding or ceil mode")
     lead = x.rank - len(pooling.axes)
     layout: Layout = x.layout if x.layout and lead == 2 else "channels_first"
-    if request := calls.conform(problem, axis_order(layout, x.rank)):
+    if request := calls.conform(problem, axis_order(layout, x.rank), _terms_in_turn(problem)):
         return request
 
     axes = (PoolAxis(1, 1, 1, 1, 1, 0, 0),) * (len(pooling.axes) == 1) + pooling.axes

@@ -51,6 +51,10 @@ constexpr int steps(int axis)
     return BACKWARD && dilation(axis) == 1 ? (taps(axis) - 1) / stride(axis) + 1 : taps(axis);
 }
 
+// A sum of thousands of terms is made in runs, so that it does not drift.
+constexpr int RUN = 256;
+constexpr bool IN_RUNS = (AVERAGE || BACKWARD) && int64(steps(0)) * steps(1) * steps(2) > 4 * RUN;
+
 struct Range {
     int first, end;
 };
@@ -117,7 +121,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
         return;
 #endif
 
-    value_t values[WIDTH] = {};
+    value_t values[WIDTH] = {}, earlier_runs[WIDTH] = {};
+    int terms = 0;
     [[maybe_unused]] index_t marks[WIDTH];
     [[maybe_unused]] bool first = true;
     constexpr int UNROLL = UNROLLED;
@@ -163,7 +168,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 #endif
                 }
                 first = false;
+                if (IN_RUNS && ++terms % RUN == 0)
+#pragma unroll
+                    for (int lane = 0; lane < WIDTH; lane++)
+                        earlier_runs[lane] += values[lane], values[lane] = 0;
             }
+    if (IN_RUNS)
+#pragma unroll
+        for (int lane = 0; lane < WIDTH; lane++)
+            values[lane] += earlier_runs[lane];
 
 #if HAS_OUT
 #pragma unroll

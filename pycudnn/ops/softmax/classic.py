@@ -10,6 +10,9 @@ from pycudnn.ops.softmax.problem import Softmax
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
 
+_MAX_STRIDED = 256
+"""One thread sums a whole row whose elements lie apart, where many share a contiguous one."""
+
 
 def plan(problem: Problem[Softmax], target: Target) -> Answer:
     # cuDNN works over one axis, so the softmax's axes have to lie together in memory.
@@ -17,7 +20,10 @@ def plan(problem: Problem[Softmax], target: Target) -> Answer:
     own = [axis for axis in y.order if axis in axes and y.shape[axis] > 1]
     cut = y.order.index(own[0]) if own else y.rank
     outer, inner = y.order[:cut], [axis for axis in y.order[cut:] if axis not in own]
-    if request := calls.conform(problem, [*outer, *own, *inner]):
+    length = prod(y.shape[axis] for axis in own)
+    if length > _MAX_STRIDED:
+        outer, inner = (*outer, *inner), []
+    if request := calls.conform(problem, [*outer, *own, *inner], length / calls.SUMMING_THREADS):
         return request
     folded = Tensor.dense(
         [prod(y.shape[a] for a in group) for group in (outer, own, inner)], y.dtype
