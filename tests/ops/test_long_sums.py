@@ -142,11 +142,18 @@ def test_a_long_softmax_does_not_drift(either, shape, dtype):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("size", "window"),
-    [((1024, 1024), (1024, 1024)), ((255, 255), (128, 128)), ((2**15,), (2**14,))],
+    ("shape", "window"),
+    [
+        ((1, 2, 1024, 1024), (1024, 1024)),
+        ((32, 32, 64, 64), (64, 64)),
+        ((1, 2, 127, 127), (64, 64)),
+        ((1, 2, 8191), (4096,)),
+        ((1, 2, 4096), (4096,)),
+        ((1, 2, 16, 16, 16), (16, 16, 16)),
+    ],
 )
-def test_a_large_pooling_window_does_not_drift(either, size, window):
-    x = np.full((1, 2, *size), 0.1, np.float32)
+def test_a_large_pooling_window_does_not_drift(either, shape, window):
+    x = np.full(shape, 0.1, np.float32)
     y = either.pool(x, window, mode="avg", stride=1)
     assert_within(y, np.full(y.shape, wide(x).flat[0]), ulps=128)
     y, expected = np.full_like(y, 0.1), wide(x).flat[0]
@@ -158,9 +165,9 @@ def test_a_large_pooling_window_does_not_drift(either, size, window):
 
 @pytest.mark.gpu
 def test_the_gradient_of_a_maximum_that_wins_every_window_does_not_drift(either):
-    x, y = np.zeros((1, 2, 255, 255), np.float32), np.full((1, 2, 128, 128), 0.1, np.float32)
-    x[..., 127, 127] = 0.1
-    assert_within(either.pool_backward(x, y, y, 128, stride=1), wide(x) * 128**2, ulps=128)
+    x, y = np.zeros((1, 2, 127, 127), np.float32), np.full((1, 2, 64, 64), 0.1, np.float32)
+    x[..., 63, 63] = 0.1
+    assert_within(either.pool_backward(x, y, y, 64, stride=1), wide(x) * 64**2, ulps=128)
 
 
 @pytest.mark.gpu

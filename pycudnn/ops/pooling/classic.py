@@ -21,12 +21,13 @@ def _is_regular(axis: PoolAxis, counts_padding: bool) -> bool:
     )
 
 
-def _terms_in_turn(problem: Problem[Pooling]) -> int:
-    """A gradient adds the windows that hold an element. An average adds along each axis in turn."""
+def _terms_in_turn(problem: Problem[Pooling]) -> float:
+    """A gradient adds the windows that hold an element. Threads share only a global average."""
     axes = problem.params.axes
     if "dy" in problem.inputs:
         return prod(min(ceil_div(axis.taps, axis.stride), axis.outputs) for axis in axes)
-    return sum(axis.taps for axis in axes) if problem.params.mode == "avg" else 0
+    threads = calls.SUMMING_THREADS if all(axis.taps == axis.size for axis in axes) else 1
+    return prod(axis.taps for axis in axes) / threads if problem.params.mode == "avg" else 0
 
 
 def plan(problem: Problem[Pooling], target: Target) -> Answer:
