@@ -1,6 +1,7 @@
 """The spatial transformer: affine grids, grid sampling, and their gradients."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from pycudnn.ops.arrays import Array, Data, Out, Outs, Side, Slot
 from pycudnn.ops.base import Operations, kernel_first, several
@@ -28,7 +29,9 @@ AFFINE_GRID_BACKWARD = Operation(
     check_affine_backward,
     kernel_first(kernel.plan_affine_backward, classic.plan_affine, reference.plan_affine_backward),
 )
-_CLASSIC_SAMPLE = repairing(classic.plan_sample, kernel.repair)
+_CLASSIC_SAMPLE = repairing(
+    partial(classic.plan_sample, if_crowded=kernel.plan_sample_backward), kernel.repair
+)
 GRID_SAMPLE = Operation(
     "grid_sample",
     ("x", "grid"),

@@ -4,11 +4,11 @@ from math import prod
 from typing import Any
 
 from pycudnn._ffi import lib
-from pycudnn.engines import Answer, Refusal, Rewrite, Split, Target
+from pycudnn.engines import Answer, Engine, Refusal, Rewrite, Split, Target
 from pycudnn.engines.answers import rewrite_to
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
-from pycudnn.ops.grid.problem import Sampling
+from pycudnn.ops.grid.problem import Sampling, is_crowded
 from pycudnn.problems.dtypes import accumulator, drifts
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
@@ -18,7 +18,7 @@ _MAX_CHANNELS = 1024
 _MAX_BATCH = 65535
 
 
-def _conform(problem: Problem[Any], terms: float) -> Rewrite | Split | Refusal | None:
+def _conform(problem: Problem[Any], terms: float = 0) -> Rewrite | Split | Refusal | None:
     """Half types are widened, so that no coordinate is computed in one. `terms` is how many a
     result adds in turn.
     """
@@ -52,7 +52,10 @@ def plan_affine(problem: Problem[bool], target: Target) -> Answer:
     return calls.call_plan(target, function, arguments, grid.dtype)
 
 
-def plan_sample(problem: Problem[Sampling], target: Target) -> Answer:
+def plan_sample(problem: Problem[Sampling], target: Target, if_crowded: Engine) -> Answer:
+    """`if_crowded` plans a gradient whose sums would drift in cuDNN's float32. Its float64 takes
+    half a minute for a million points on one pixel.
+    """
     x, backward = problem["x"], len(problem.outputs) == 2
     if x.rank != 4 or problem.params != _SAMPLING:
         return Refusal("cuDNN samples two axes, linearly, padded by zeros, with align_corners=True")
@@ -60,7 +63,9 @@ def plan_sample(problem: Problem[Sampling], target: Target) -> Answer:
         return Refusal(f"the limit of the channels is {_MAX_CHANNELS}")
     if backward and target.settings.deterministic:
         return Refusal("cuDNN's gradient of x is not deterministic")
-    if request := _conform(problem, problem["y"].size / x.size if backward else 0):
+    if backward and is_crowded(problem):
+        return if_crowded(problem, target)
+    if request := _conform(problem):
         return request
 
     image, result = (Tensor.dense(problem[name].shape, x.dtype) for name in ("x", "y"))

@@ -13,8 +13,8 @@ from pycudnn.engines.kernel.reduction import Reducer, reduction_plan
 from pycudnn.engines.kernel.source import THREADS, Operand, index_along, kernel_plan, named
 from pycudnn.engines.plan import Offset, renamed
 from pycudnn.engines.steps import in_turn
-from pycudnn.ops.grid.problem import CUBIC, TAPS, SamplePadding, Sampling
-from pycudnn.problems.dtypes import accumulator, drifts
+from pycudnn.ops.grid.problem import CUBIC, TAPS, SamplePadding, Sampling, is_crowded
+from pycudnn.problems.dtypes import accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor, ceil_div
 
@@ -120,10 +120,10 @@ def plan_sample(problem: Problem[Sampling], target: Target) -> Answer:
 
 
 def plan_sample_backward(problem: Problem[Sampling], target: Target) -> Answer:
-    dx, dy = problem["dx"], problem["y"]
+    dx = problem["dx"]
     if refusal := _too_long(dx):
         return refusal
-    summed = "float64" if drifts(dy.dtype, dy.size / dx.size) else accumulator(dx.dtype)
+    summed = "float64" if is_crowded(problem) else accumulator(dx.dtype)
     if dx.dtype != summed:
         return Rewrite(problem.with_tensors({"dx": dx.packed(summed)}))
     return _gradients(problem, target)

@@ -7,7 +7,7 @@ gradients' problems, the names of the forward result and of theta stand for thei
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from pycudnn.problems.dtypes import accumulator
+from pycudnn.problems.dtypes import accumulator, drifts
 from pycudnn.problems.options import (
     INTERPOLATION_NAMES,
     choice,
@@ -92,3 +92,9 @@ def check_sample_backward(
     expect_shape("dy", dy, forward.output.shape, "like the result of grid_sample")
     gradients = {"dx": x.packed(), "dgrid": grid.packed()}
     return Problem({"x": x, "grid": grid, "y": dy}, gradients, forward.params)
+
+
+def is_crowded(problem: Problem[Sampling]) -> bool:
+    """Whether a pixel of dx gets so many points, on average, that their sum needs float64."""
+    dy = problem["y"]
+    return drifts(dy.dtype, dy.size / problem["dx"].size)
