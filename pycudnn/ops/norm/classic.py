@@ -87,8 +87,7 @@ def plan_training(problem: Problem[Norm], target: Target) -> Answer:
 
 
 def has_quick_gradient(x: Tensor) -> bool:
-    suits = x.dtype == "float16" and x.layout == "channels_last" and x.shape[1] % 8 == 0
-    return suits and not drifts("float32", x.shape[0] / _BATCH_THREADS)
+    return x.dtype == "float16" and x.layout == "channels_last" and x.shape[1] % 8 == 0
 
 
 def _quick_gradient(problem: Problem[Norm], target: Target) -> Answer:
@@ -107,13 +106,20 @@ def _quick_gradient(problem: Problem[Norm], target: Target) -> Answer:
     return _call(function, signature, problem, target, _PERSISTENT, size)
 
 
-def plan_backward(problem: Problem[Norm], target: Target) -> Answer:
-    if request := _conform(problem, sums_samples=True):
-        return request
+def _plain_gradient(problem: Problem[Norm], target: Target) -> Answer:
     signature = (
         "alpha beta alpha beta data x data dy data dx channels scale dscale dbias eps mean inverse"
     )
-    plain = partial(_call, lib.cudnnBatchNormalizationBackward, signature, problem, target)
+    return _conform(problem, sums_samples=True) or _call(
+        lib.cudnnBatchNormalizationBackward, signature, problem, target
+    )
+
+
+def plan_backward(problem: Problem[Norm], target: Target) -> Answer:
+    # The quick kernel shares a long batch among all its threads, so it needs no float64.
+    has_quick = has_quick_gradient(problem["x"])
+    if request := _conform(problem, sums_samples=not has_quick):
+        return request
     quick = [Choice("quick", partial(_quick_gradient, problem, target))]
-    choices = Choices([*quick * has_quick_gradient(problem["x"]), Choice("", plain)])
+    choices = Choices([*quick * has_quick, Choice("", partial(_plain_gradient, problem, target))])
     return changing_plans(choices, partial(replace, needs_repair=True))
