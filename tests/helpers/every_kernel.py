@@ -21,6 +21,8 @@ RARE_CALLS = [
     of("conv", normal((1, 40, 5, 5)), normal((40, 40, 3, 3))),
     of("copy", X, dtype="float8_e4m3fn"),
     of("concatenate", [X] * 16),
+    of("gather_backward", normal((5001, 3)), np.arange(5001) % 2, (2, 3), 0),
+    of("grid_sample_backward", *map(normal, [(1, 1, 2, 2), (1, 70, 70, 2), (1, 1, 70, 70)])),
     of("matmul", normal((1, 256)), normal((8, 256)).T),
     of("pool", normal((1, 1, 40, 40)), 32, mode="avg", padding=4),
     of("reduce", X, "norm2"),

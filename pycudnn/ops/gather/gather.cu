@@ -56,14 +56,15 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
 
 // Adds dy into a dx of value_t. A thread takes one place of `offsets`, and the places of `turns` in
 // turn. When those are the indexed axes, no two threads meet, so the order of each sum is fixed.
-// The turns may be dealt out to several copies of dx, which are summed later.
+// The turns may be dealt out to several copies of dx, which are summed later. Without turns, the
+// blocks may be dealt out to `spread` copies, so that fewer atomics wait for one address.
 // Also defined: TURNS_RANK, and UNROLL, the turns that a thread has in flight.
 
 struct Geometry {
     OffsetCalculator<RANK> offsets;
     OffsetCalculator<TURNS_RANK> turns;
     Divisor threads; // For each copy.
-    int64 turn_count, copies, copy_stride;
+    int64 turn_count, copies, spread, copy_stride;
     Table table;
 };
 
@@ -74,7 +75,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) KERNEL(const Call call, co
     if (copy >= copies)
         return;
     g.offsets.add_offsets(thread - copy * index_t(g.threads.value), start);
-    start[TABLE] += copy * index_t(g.copy_stride);
+    start[TABLE] += (copy + index_t(g.spread > 1 ? blockIdx.x % unsigned(g.spread) : 0)) * index_t(g.copy_stride);
     for (index_t first = copy; first < turns; first += copies * UNROLL) {
         index_t targets[UNROLL];
         indices_t indices[UNROLL];

@@ -20,6 +20,8 @@ _TURNS_IN_FLIGHT = 16
 _FEW_TURNS = 512
 """A thread takes this many in about the time that copies of dx would cost."""
 _COPIES_BYTES = 2**27
+_SPREAD_BYTES = 2**21
+"""Copies of this size in all stay in the L2 cache, and reach all its slices."""
 
 
 def _operands(problem: Problem[Gather]) -> list[Operand]:
@@ -59,12 +61,18 @@ def _copies(dx: Tensor, threads: int, turns: int, target: Target) -> int:
     return max(min(room, resident_threads(target) // threads, turns // (4 * _TURNS_IN_FLIGHT)), 1)
 
 
+def _spread(dx: Tensor, terms: int, target: Target) -> int:
+    """Among how many copies of a crowded dx the blocks of an unordered sum are shared."""
+    room = min(_SPREAD_BYTES, target.settings.workspace_limit) // dx.nbytes
+    return max(min(room, terms // max(THREADS, 16 * dx.size)), 1)
+
+
 def backward(problem: Problem[Gather], target: Target) -> Answer:
     dy, dx, gather = problem["y"], problem["x"], problem.params
     # Atomics take no narrow types, and integers only without a sign.
     floating = dx.dtype in FLOATS
     value = accumulator(dx.dtype) if floating else f"uint{8 * max(dx.itemsize, 4)}"
-    if drifts(dy.dtype, dy.size / dx.size):
+    if crowded := drifts(dy.dtype, dy.size / dx.size):
         value = "float64"
     if dx.itemsize < DTYPES[value].itemsize or not dx.is_dense or not problem.is_plain:
         return Rewrite(problem.with_tensors({"x": dx.packed(value)}).plain())
@@ -78,6 +86,8 @@ def backward(problem: Problem[Gather], target: Target) -> Answer:
     threads, turn_count = (prod(size for size, _ in each) for each in (axes, turns))
     table = dx.shape[gather.axis], dx.strides[gather.axis]
     copies = _copies(dx, threads, turn_count, target)
+    spread = _spread(dx, dy.size, target) if crowded and not ordered else 1
+    layers = copies * spread
     geometry = [*offset_calculator(axes), *offset_calculator(turns), *source.divisor(threads)]
     unroll = _TURNS_IN_FLIGHT if ordered else 1
     adding = kernel_plan(
@@ -85,16 +95,16 @@ def backward(problem: Problem[Gather], target: Target) -> Answer:
         "gather_backward",
         _TEMPLATES,
         operands,
-        [*geometry, turn_count, copies, dx.size, *table],
+        [*geometry, turn_count, copies, spread, dx.size, *table],
         ceil_div(threads * copies, THREADS),
         value=value,
-        positions=max(dy.size, dx.span * copies),
+        positions=max(dy.size, dx.span * layers),
         defines={"BACKWARD": 1, "RANK": len(axes), "TURNS_RANK": len(turns), "UNROLL": unroll},
     )
     algorithm = "scatter, in order" if ordered else "scatter"
-    if copies == 1:
+    if layers == 1:
         return in_turn([fill_plan(target, "x", dx, 0), adding], algorithm)
-    held, steps = Tensor.dense((copies, dx.size), dx.dtype), Steps()
+    held, steps = Tensor.dense((layers, dx.size), dx.dtype), Steps()
     place, flat = steps.temporary(held.nbytes), replace(dx, shape=(dx.size,), strides=(1,))
     total = Reducer(
         "sum_copies", value, [Operand("x", held, "copies")], [0], [Operand("out", flat, "x")]
