@@ -23,6 +23,13 @@ def test_a_sum_of_one_value_does_not_drift(limited, shape, axis, dtype):
     assert_within(limited.reduce(x, "sum", axis), np.asarray(expected), ulps=128)
 
 
+@pytest.mark.gpu
+def test_the_columns_of_a_huge_matrix_do_not_drift(gpu):
+    """Even with slices that fill a Hopper card, a thread would have some 2000 terms."""
+    x = np.full((540_000, 1001), 0.1, np.float32)
+    assert_within(gpu.reduce(x, "sum", 0), wide(x[0]) * len(x), ulps=128)
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_runs_lose_no_element(limited, axis):
     x = np.ascontiguousarray(np.moveaxis(np.rint(3 * normal((2**20 + 4, 4))), 0, axis))
@@ -147,7 +154,9 @@ def test_a_long_softmax_does_not_drift(either, shape, dtype):
         ((1, 2, 1024, 1024), (1024, 1024)),
         ((32, 32, 64, 64), (64, 64)),
         ((1, 2, 127, 127), (64, 64)),
+        ((1, 2, 255, 255), (128, 128)),
         ((1, 2, 8191), (4096,)),
+        ((1, 2, 2**15), (2**14,)),
         ((1, 2, 4096), (4096,)),
         ((1, 2, 16, 16, 16), (16, 16, 16)),
     ],
@@ -164,10 +173,12 @@ def test_a_large_pooling_window_does_not_drift(either, shape, window):
 
 
 @pytest.mark.gpu
-def test_the_gradient_of_a_maximum_that_wins_every_window_does_not_drift(either):
-    x, y = np.zeros((1, 2, 127, 127), np.float32), np.full((1, 2, 64, 64), 0.1, np.float32)
-    x[..., 63, 63] = 0.1
-    assert_within(either.pool_backward(x, y, y, 64, stride=1), wide(x) * 64**2, ulps=128)
+@pytest.mark.parametrize("taps", [64, 128])
+def test_the_gradient_of_a_maximum_that_wins_every_window_does_not_drift(either, taps):
+    x = np.zeros((1, 2, 2 * taps - 1, 2 * taps - 1), np.float32)
+    y = np.full((1, 2, taps, taps), 0.1, np.float32)
+    x[..., taps - 1, taps - 1] = 0.1
+    assert_within(either.pool_backward(x, y, y, taps, stride=1), wide(x) * taps**2, ulps=128)
 
 
 @pytest.mark.gpu
@@ -179,11 +190,13 @@ def test_the_gradients_of_a_million_sampled_points_do_not_drift(either):
     dx, _ = either.grid_sample_backward(x, grid, dy, align_corners=True)
     expected, _ = REFERENCE.grid_sample_backward(*map(wide, (x, grid, dy)), align_corners=True)
     assert_within(dx, expected)
+    assert "Sampler" not in either.last_plan.algorithm  # cuDNN's takes many seconds for this.
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((2**21, 2), "f4"), ((2**21, 2), "f2"), ((2**19, 8, 2, 1), "f2")]
+    ("shape", "dtype"),
+    [((2**21, 2), "f4"), ((2**21, 2), "f2"), ((2**19, 8, 2, 1), "f2"), ((2**17, 64, 2, 1), "f2")],
 )
 def test_the_norm_of_a_long_batch_does_not_drift(either, shape, dtype):
     x, ones = ((repeating(shape, "f8") + 1) / 10).astype(dtype), np.ones(shape[1], np.float32)
@@ -204,6 +217,22 @@ def test_the_gradient_of_a_few_rows_gathered_often_does_not_drift(device, dtype,
     dy, indices = np.full((2**20, 4), 0.1, dtype), np.arange(2**20) % 2
     with Cudnn(device, deterministic=deterministic) as dnn:
         assert_within(dnn.gather_backward(dy, indices, (2, 4), 0), wide(dy[:2]) * 2**19)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize(
+    ("shape", "axis", "count"), [((1,), 0, 9001), ((3, 5, 4), 1, 45001), ((2, 300), 0, 17000)]
+)
+def test_a_crowded_gather_gradient_loses_no_term(limited, shape, axis, count, dtype):
+    dy = repeating((*shape[:axis], count, *shape[axis + 1 :]), dtype)
+    indices, old = np.random.default_rng(0).integers(shape[axis], size=count), np.ones(shape, dtype)
+    expected = np.stack(
+        [wide(dy).compress(indices == i, axis).sum(axis) for i in range(shape[axis])], axis
+    )
+    np.testing.assert_array_equal(limited.gather_backward(dy, indices, shape, axis), expected)
+    out = viewed(old, "fortran", limited)
+    limited.gather_backward(dy, indices, shape, axis, out=out, alpha=2, beta=1)
+    np.testing.assert_array_equal(wide(out), 2 * expected + 1)
 
 
 def test_the_gradients_of_one_pixel_spread_widely_do_not_drift(dnn):

@@ -9,7 +9,7 @@ from pycudnn.engines import Plan, Target
 from pycudnn.engines.kernel import source
 from pycudnn.engines.kernel.source import FRAME, THREADS, Axis, Operand, Packing, power_of_two
 from pycudnn.engines.steps import in_turn
-from pycudnn.problems.dtypes import DTYPES
+from pycudnn.problems.dtypes import DTYPES, drifts
 from pycudnn.problems.problem import Scaling
 from pycudnn.problems.tensor import ALIGNED, Shape, ceil_div
 
@@ -23,9 +23,9 @@ _THREADS_PER_MULTIPROCESSOR = 2048
 _WIDE_STATES = 24
 """With this many words of state in a thread, registers let in only a quarter of those threads. More
 slices than fit at once would only be more states to save and merge."""
-_MOST_IN_TURN, _RUN = 2048, 512
-"""The error of adding terms in turn grows with their number. A thread that has more than the first
-of these, as it may with no workspace for slices, adds them in runs of the second."""
+_RUN = 512
+"""A thread whose sum would drift, as it may with no workspace for slices or over a large pooling
+window, adds its terms in runs of this many."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,8 @@ class _Launch:
     def run(self) -> int:
         """The packs in a run, or 0 where a thread needs no runs."""
         terms = self.packing.width if self.inner else 1
-        is_long = self.reduced_count * terms > _MOST_IN_TURN * self.lanes * self.slices
-        return _RUN // terms * is_long
+        in_turn = self.reduced_count * terms / (self.lanes * self.slices)
+        return _RUN // terms * drifts("float32", in_turn)
 
 
 def resident_threads(target: Target) -> int:
@@ -186,7 +186,10 @@ def _sliced(reducer: Reducer, target: Target, launch: _Launch) -> _Launch:
     wanted = full // (launch.blocks * launch.threads)
     room = target.settings.workspace_limit // _layer_bytes(reducer) - 1
     slices = min(wanted, launch.reduced_count // (launch.lanes * 16), room)
-    return replace(launch, slices=max(slices, 1))
+    one_wave, two_waves = (replace(launch, slices=max(slices, 1) * waves) for waves in (1, 2))
+    # A second wave of blocks can spare a long sum its runs, which are another kernel to compile.
+    spares_runs = one_wave.run and not two_waves.run
+    return two_waves if spares_runs and 1 < slices <= room // 2 else one_wave
 
 
 def _stores_vectors(reducer: Reducer, launch: _Launch) -> bool:
