@@ -23,6 +23,7 @@ Remedy = Literal[
 MAX_TMA_PADDING = 15
 """The most that the signed five bits of a TMA descriptor hold."""
 WIDE_PADDING = f"padding over {MAX_TMA_PADDING}"
+DEPTHWISE = "depthwise over a multiple of 8 channels"
 
 _PYTORCH = "https://github.com/pytorch/pytorch/"
 _FRONTEND = "NVIDIA's cudnn-frontend: sdpa_support_surface.h, scaled_dot_product_flash_attention.h"
@@ -128,6 +129,15 @@ ERRATA = (
         "adds its tiles' edges in float16, with no note of it",
         _MEASURED,
         ("float16",),
+        remedy="barred, and avoided by classic calls",
+    ),
+    # From 9.10.2 to 9.29 this is the first choice for most such layers, and serves no others.
+    Erratum(
+        "backward_filter",
+        61,
+        "is as far off as partial sums in float16 would be, with no note of it",
+        _MEASURED,
+        ("float16", DEPTHWISE),
         remedy="barred, and avoided by classic calls",
     ),
     # This engine hands two single scales to cuBLASLt, which reads both on the GPU.

@@ -233,6 +233,28 @@ def test_every_candidate_rounds_a_float16_data_gradient_once(x, w, engine):
             np.testing.assert_array_equal(dnn.conv_backward_data(w, dy, x), expected)
 
 
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+@pytest.mark.parametrize("taps", [1, 3, 5])
+@pytest.mark.parametrize(
+    ("dtype", "engine"),
+    [("float16", "auto"), ("float16", "classic"), ("bfloat16", "auto"), ("float32", "auto")],
+)
+def test_every_candidate_rounds_a_depthwise_filter_gradient_once(dtype, engine, taps, layout):
+    """The sums are exact in float32, and have more bits than a half type does."""
+    shape, options = (668, 32, 14, 14), {"padding": taps // 2, "groups": 32}
+    x, dy = data(shape, dtype, "integers"), data(shape, dtype, "integers", 1, 9)
+    w = 32, 1, taps, taps
+    expected = REFERENCE.conv_backward_filter(x, dy, w, **options)
+    with Cudnn(engine=engine) as dnn:
+        x, dy = (dnn.to_device(array, layout=layout) for array in (x, dy))
+        dw = dnn.conv_backward_filter(x, dy, w, **options)
+        np.testing.assert_array_equal(dw.to_host(), expected)
+        for candidate in dnn.candidates():
+            dnn.pin(candidate)
+            dw = dnn.conv_backward_filter(x, dy, w, **options)
+            np.testing.assert_array_equal(dw.to_host(), expected, str(candidate))
+
+
 @pytest.mark.parametrize("activation", [None, "relu"])
 @pytest.mark.parametrize("scales", [("scale", 0.25), (0.25, "scale")], ids=str)
 @pytest.mark.parametrize("method", ["matmul", "conv"])

@@ -72,6 +72,24 @@ def test_a_depthwise_layer_gets_the_tiled_kernel(architecture, dtype):
 
 
 @each_card
+@pytest.mark.parametrize("taps", [1, 3])
+def test_engine_61_makes_no_float16_filter_gradient(architecture, taps, monkeypatch):
+    def engines():
+        layer, target = (
+            DEPTHWISE._replace(w=(96, 1, taps, taps)),
+            card(architecture, engine="graph"),
+        )
+        return set(
+            map(engine_number, layer.each_plan("backward_filter", "float16", LAYOUTS[1], target))
+        )
+
+    allowed = engines()
+    monkeypatch.setattr(cudnn, "errata", lambda *_: [])
+    assert allowed == engines() - {61}
+    assert allowed
+
+
+@each_card
 def test_bfloat16_is_widened_only_where_the_card_lacks_it(architecture):
     for direction in PASSES:
         info = LAYERS["3x3"].prepared(direction, "bfloat16", LAYOUTS[1], card(architecture)).info

@@ -23,6 +23,7 @@ from pycudnn.runner.prepare import checked
 
 FLAT, SOLID = Layer((8, 64, 28, 28), (64, 64, 3, 3)), Layer((2, 32, 8, 8, 8), (32, 32, 3, 3, 3))
 LONG = Layer((64, 8, 224, 224), (8, 8, 3, 3))
+DEPTHWISE_12, DEPTHWISE_16 = (Layer((8, c, 28, 28), (c, 1, 3, 3)) for c in (12, 16))
 PADDED_15, PADDED_16 = (Layer((2, 64, 80), (64, 64, taps)) for taps in (31, 33))
 LAST = "channels_last"
 
@@ -56,6 +57,9 @@ def pretend(monkeypatch, name, version):
         (FLAT, "backward_filter", "bfloat16", 90, (9, 19, 0), (13, 1), [17, 47]),
         (FLAT, "backward_filter", "float32", 90, (9, 19, 0), (13, 1), [17]),
         (LONG, "backward_filter", "float32", 90, (9, 19, 0), (13, 1), [17, 67]),
+        (DEPTHWISE_16, "backward_filter", "float16", 90, (9, 19, 0), (13, 1), [17, 61]),
+        (DEPTHWISE_16, "backward_filter", "float32", 90, (9, 19, 0), (13, 1), [17]),
+        (DEPTHWISE_12, "backward_filter", "float16", 90, (9, 19, 0), (13, 1), [17]),
         (PADDED_15, "backward_data", "float16", 90, (9, 19, 0), (13, 1), [2]),
         (PADDED_16, "backward_data", "float16", 90, (9, 19, 0), (13, 1), [2, 73, 76]),
         (PADDED_16, "backward_data", "float32", 90, (9, 19, 0), (13, 1), []),

@@ -6,7 +6,7 @@ from functools import partial
 from pycudnn._ffi import loader
 from pycudnn.engines import Choice, Refusal, Rewrite, Settings, Split, Target
 from pycudnn.engines.answers import rewrite_to
-from pycudnn.engines.errata import MAX_TMA_PADDING, WIDE_PADDING, Erratum, matching
+from pycudnn.engines.errata import DEPTHWISE, MAX_TMA_PADDING, WIDE_PADDING, Erratum, matching
 from pycudnn.ops.convolution.problem import Convolution, depth, products, shared_layout
 from pycudnn.problems.dtypes import FLOATS, HALVES
 from pycudnn.problems.options import INT_LIMIT
@@ -29,6 +29,8 @@ def errata(problem: Problem[Convolution], target: Target) -> list[Erratum]:
         traits.add("tensor cores")
     if max(map(max, geometry.padding)) > MAX_TMA_PADDING:
         traits.add(WIDE_PADDING)
+    if problem["w"].shape[:2] == (geometry.groups, 1) and geometry.groups % 8 == 0:
+        traits.add(DEPTHWISE)
     if depth(problem) > _MAX_SERIAL_DEPTH:
         traits.add("sums of millions")
     return matching(geometry.direction, traits, target.architecture, loader.cudnn().version)
