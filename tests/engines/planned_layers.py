@@ -85,8 +85,9 @@ def test_engine_61_makes_no_float16_filter_gradient(architecture, taps, monkeypa
 
     allowed = engines()
     monkeypatch.setattr(cudnn, "errata", lambda *_: [])
-    assert allowed == engines() - {61}
     assert allowed
+    assert 61 not in allowed  # A compiled engine may come in its place, as it does for bfloat16.
+    assert engines() - allowed <= {61}
 
 
 @each_card
