@@ -170,6 +170,22 @@ class TestAnEngineThatBecomesBarred:
         self.assert_it_is_dropped(target, "disk cache", first, bar)
 
 
+@pytest.mark.parametrize(
+    ("layer", "algorithm", "dtype"),
+    [
+        (DEPTHWISE_16, None, "float32"),
+        (DEPTHWISE_16, "algo_1", "float16"),
+        (DEPTHWISE_12, None, "float16"),
+    ],
+)
+def test_an_unnamed_algo_1_avoids_engine_61_in_float32(monkeypatch, layer, algorithm, dtype):
+    """Only a GPU plans a classic call, so this shows no more than what cuDNN is asked for."""
+    monkeypatch.setattr(classic._Call, "_plan", lambda call, *_: Rewrite(call._problem))
+    problem = layer._replace(algorithm=algorithm).problem("backward_filter", "float16", LAST)
+    call = classic._Call(problem, card(90, engine="classic"), graph.first_engine)
+    assert call._answer(None, "algo_1", True).problem.output.dtype == dtype
+
+
 class TestTheClassicEngine:
     @pytest.fixture(autouse=True)
     def no_algorithms(self, monkeypatch):

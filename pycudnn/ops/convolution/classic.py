@@ -10,7 +10,7 @@ from pycudnn._ffi import lib
 from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
 from pycudnn.engines.classic import calls
 from pycudnn.engines.classic.calls import ALPHA, BETA
-from pycudnn.engines.errata import DEPTHWISE, MAX_TMA_PADDING, WIDE_PADDING
+from pycudnn.engines.errata import MAX_TMA_PADDING, WIDE_PADDING
 from pycudnn.errors import CudnnError
 from pycudnn.ops.convolution import cudnn
 from pycudnn.ops.convolution.problem import ALGORITHMS, TRANSFORMS, Convolution, shared_layout
@@ -126,7 +126,7 @@ class _Call:
     def _adds_in_half(self, algorithm: str) -> bool:
         """The atomics of algo_0 add in the type of the result. So does the data gradient's engine
         2, which algo_1 runs where the heuristics put it first, and may where channels are few.
-        Of a depthwise filter gradient, algo_1 may run engine 61.
+        The errata name the other engines of this kind that algo_1 may run.
         """
         problem = self._problem
         geometry, dtype = problem.params, problem.output.dtype
@@ -134,7 +134,8 @@ class _Call:
             few = problem["w"].shape[1] < 32 and set(geometry.dilation) == {1}
             return few or self._first_engine(problem, self._target) == 2
         if algorithm == "algo_1":
-            return any(DEPTHWISE in each.traits for each in cudnn.errata(problem, self._target))
+            remedies = {each.remedy for each in cudnn.errata(problem, self._target)}
+            return "barred, and avoided by classic calls" in remedies
         return algorithm == "algo_0" and dtype in HALVES
 
     def _plan(self, convolution: object, name: str) -> Answer:
