@@ -1,5 +1,6 @@
 """Inputs at the edges of their types, each with its right value."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from against_reference import each_engine
@@ -147,6 +148,18 @@ def test_an_activation_keeps_its_tail_while_that_is_a_normal_float(dnn, mode, x)
 
 def test_swish_keeps_its_tail_in_float64(dnn):
     np.testing.assert_allclose(dnn.activation([-711.0], "swish"), -711 * np.exp(-711), 1e-12)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    "mode",
+    ["relu", "leaky_relu", "elu", "swish", "gelu", "gelu_tanh", "mish", "softplus", "hard_swish"],
+)
+def test_a_ramp_is_the_identity_up_to_the_largest_float(dnn, mode, dtype):
+    top = float(ml_dtypes.finfo(dtype).max)
+    x = np.array([*np.geomspace(50, top / 2, 500), top]).astype(dtype)
+    assert_equal(dnn.activation(x, mode), x)
+    np.testing.assert_allclose(wide(dnn.activation_backward(x, x, np.ones_like(x), mode)), 1, 1e-6)
 
 
 def test_only_the_extreme_gets_an_infinite_gradient(dnn):

@@ -26,7 +26,7 @@ ACTIVATIONS: dict[str, tuple[str, str]] = {
         "fabs(coef * x) < value_t(0.5) ? coef : 0",
     ),
     "hard_swish": (
-        "x * clip(x + 3, value_t(0), value_t(6)) * value_t(1 / 6.0)",
+        "x * (clip(x + 3, value_t(0), value_t(6)) * value_t(1 / 6.0))",
         "x <= -3 ? 0 : x < 3 ? x * value_t(1 / 3.0) + value_t(0.5) : 1",
     ),
 }

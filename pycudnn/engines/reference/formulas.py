@@ -72,7 +72,7 @@ ACTIVATIONS: dict[str, tuple[Formula, Formula]] = {
         lambda x, y, c: np.where(abs(c * x) < 0.5, c, 0),
     ),
     "hard_swish": (
-        lambda x, c: x * np.clip(x + 3, 0, 6) / 6,
+        lambda x, c: x * (np.clip(x + 3, 0, 6) / 6),
         lambda x, y, c: np.where(x <= -3, 0, np.where(x < 3, x / 3 + 0.5, 1)),
     ),
 }
