@@ -135,7 +135,7 @@ ERRATA = (
     Erratum(
         "backward_filter",
         61,
-        "is as far off as partial sums in float16 would be, with no note of it",
+        "is up to 3e-3 off, more with more partial sums, and has no note of it",
         _MEASURED,
         ("float16", DEPTHWISE),
         remedy="barred, and avoided by classic calls",
