@@ -324,6 +324,20 @@ def large_convolution(d):
     return convolution_case(d, *shapes, options | {"groups": groups}, ["normal"] * 3 + ["special"])
 
 
+def large_grouped(d):
+    """Every candidate of depthwise layers and narrow groups, which have engines of their own."""
+    rank, side, d.dtype = d.pick(2, 2, 2, 1, 3), d.pick(3, 1, 5, 7, 2), d.pick(*HALVES, "float32")
+    taps = (min(side, 3) if rank == 3 else side,) * rank
+    inputs, outputs = d.pick(*[(1, 1)] * 4, (1, 2), (2, 2), (4, 4), (8, 8), (16, 16))
+    groups = max(d.width(32, 96, 144) // inputs, 2)
+    size = (d.pick(*{1: (500, 1024), 2: (14, 7, 28, 31, 56), 3: (8, 12)}[rank]),) * rank
+    batch = -(-(2**20) // (groups * inputs * prod(size)))
+    options = {"stride": d.pick(1, 1, 2), "padding": taps[0] // 2, "groups": groups}
+    shapes = (batch, groups * inputs, *size), (groups * outputs, inputs, *taps)
+    case = convolution_case(d, *shapes, options, ("normal", "integers"))
+    return replace(case, mode="tuned", views=(d.pick("last", "first"),))
+
+
 def bias_gradient(d):
     d.data("dy", d.shape(2, 5), d.pick(*DTYPES))
     return d.case("dnn.conv_backward_bias(dy)", "terms")
@@ -839,7 +853,7 @@ SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwis
 SMALL += [few_channels, filtering, complex_numbers, pooling, norm, lrn, random, indexing, remap]
 SMALL += [grid, ctc, recurrent, group_norm, scatter, top_k, cumsum, attention]
 SMALL += [quantization, quantized_product, result_dtype, far_reaching]
-LARGE = [large_convolution, large_matmul, large_batch_norm, large_tf32x3]
+LARGE = [large_convolution, large_grouped, large_matmul, large_batch_norm, large_tf32x3]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}
 
 

@@ -16,7 +16,7 @@ from differential.search import search
 from pycudnn import CudaError
 
 SHARES = {"large_convolution": 8, "convolution": 4, "pointwise": 2, "norm": 2, "matmul": 2}
-SHARES |= {"attention": 6, "quantized_product": 3, "large_tf32x3": 2}
+SHARES |= {"attention": 6, "quantized_product": 3, "large_tf32x3": 2, "large_grouped": 3}
 """How much of the time a family gets, where that is not 1."""
 
 
