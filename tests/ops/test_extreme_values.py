@@ -162,6 +162,16 @@ def test_a_ramp_is_the_identity_up_to_the_largest_float(dnn, mode, dtype):
     np.testing.assert_allclose(wide(dnn.activation_backward(x, x, np.ones_like(x), mode)), 1, 1e-6)
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("mode", ["swish", "softplus"])
+def test_a_sharp_ramp_holds_where_its_coefficient_times_x_overflows(dnn, mode, dtype):
+    x = (np.array([-1, -0.5, 0.5, 1]) * float(ml_dtypes.finfo(dtype).max)).astype(dtype)
+    y = dnn.activation(x, mode, coef=4.0)
+    assert_equal(y, np.maximum(x, 0).astype(dtype))
+    slope = dnn.activation_backward(x, y, np.ones_like(x), mode, coef=4.0)
+    assert_equal(wide(slope), [0, 0, 1, 1])
+
+
 def test_only_the_extreme_gets_an_infinite_gradient(dnn):
     assert_equal(dnn.reduce_backward(X, np.float32(1), np.float32(INF), "max"), [0, INF])
 

@@ -12,15 +12,12 @@ ACTIVATIONS: dict[str, tuple[str, str]] = {
     "tanh": ("tanh(x)", "1 - y * y"),
     "clipped_relu": ("clip(x, value_t(0), coef)", "x > 0 && x < coef"),
     "elu": ("x > 0 ? x : coef * expm1(x)", "x > 0 ? 1 : coef * exp(x)"),
-    "swish": (
-        _x_times_sigmoid("coef * x"),
-        "sigmoid(coef * x) * (1 + coef * x * sigmoid(-coef * x))",
-    ),
+    "swish": (_x_times_sigmoid("coef * x"), "swish_slope(x, coef)"),
     "leaky_relu": ("x > 0 ? x : coef * x", "x > 0 ? 1 : coef"),
     "gelu": ("x * normal_cdf(x)", "normal_cdf(x) + x * normal_pdf(x)"),
     "gelu_tanh": (_x_times_sigmoid("gelu_logit(x)"), "gelu_tanh_slope(x)"),
     "mish": ("x * tanh_of_softplus(x)", "mish_slope(x)"),
-    "softplus": ("softplus(coef * x) / coef", "sigmoid(coef * x)"),
+    "softplus": ("softplus(x, coef)", "sigmoid(coef * x)"),
     "hard_sigmoid": (
         "clip(coef * x + value_t(0.5), value_t(0), value_t(1))",
         "fabs(coef * x) < value_t(0.5) ? coef : 0",

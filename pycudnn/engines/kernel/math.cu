@@ -19,7 +19,14 @@ inline double sigmoid(double x) { return 1 / (1 + exp(-x)); }
 
 template <class T> T normal_cdf(T x) { return T(0.5) * erfc(x * T(-0.70710678118654752)); }
 template <class T> T normal_pdf(T x) { return T(0.39894228040143268) * exp(T(-0.5) * x * x); }
-template <class T> T softplus(T x) { return maximum(x, T(0)) + log1p(exp(-fabs(x))); }
+
+// coef * x may overflow where softplus and the slope of swish do not, so it is only an exponent.
+template <class T> T softplus(T x, T coef) { return maximum(x, T(0)) + log1p(exp(-fabs(coef * x))) / coef; }
+template <class T> T swish_slope(T x, T coef)
+{
+    T gate = sigmoid(coef * x);
+    return gate + x * (coef * gate * sigmoid(-coef * x));
+}
 
 // The tanh form of GELU has the factor (1 + tanh(u)) / 2. As sigmoid(2u) it does not cancel.
 template <class T> T gelu_logit(T x) { return T(1.5957691216057308) * x * (1 + T(0.044715) * x * x); }

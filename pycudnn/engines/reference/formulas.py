@@ -25,6 +25,16 @@ def _sigmoid(x: Any) -> Any:
     return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
 
 
+def _softplus(x: Any, coef: float) -> Any:
+    """coef * x may overflow where the result does not, so it is only an exponent."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(coef * x))) / coef
+
+
+def _swish_slope(x: Any, coef: float) -> Any:
+    gate = _sigmoid(coef * x)
+    return gate + x * (coef * gate * _sigmoid(-coef * x))
+
+
 def _normal_cdf(x: Any) -> Any:
     return _erfc(-x / math.sqrt(2)) / 2
 
@@ -55,10 +65,7 @@ ACTIVATIONS: dict[str, tuple[Formula, Formula]] = {
         lambda x, c: np.where(x > 0, x, c * np.expm1(x)),
         lambda x, y, c: np.where(x > 0, 1, c * np.exp(x)),
     ),
-    "swish": (
-        lambda x, c: x * _sigmoid(c * x),
-        lambda x, y, c: _sigmoid(c * x) * (1 + c * x * _sigmoid(-c * x)),
-    ),
+    "swish": (lambda x, c: x * _sigmoid(c * x), lambda x, y, c: _swish_slope(x, c)),
     "leaky_relu": (lambda x, c: np.where(x > 0, x, c * x), lambda x, y, c: np.where(x > 0, 1, c)),
     "gelu": (
         lambda x, c: x * _normal_cdf(x),
@@ -66,7 +73,7 @@ ACTIVATIONS: dict[str, tuple[Formula, Formula]] = {
     ),
     "gelu_tanh": (lambda x, c: x * _sigmoid(_gelu_logit(x)), lambda x, y, c: _gelu_tanh_slope(x)),
     "mish": (lambda x, c: x * np.tanh(np.logaddexp(0, x)), lambda x, y, c: _mish_slope(x)),
-    "softplus": (lambda x, c: np.logaddexp(0, c * x) / c, lambda x, y, c: _sigmoid(c * x)),
+    "softplus": (_softplus, lambda x, y, c: _sigmoid(c * x)),
     "hard_sigmoid": (
         lambda x, c: np.clip(c * x + 0.5, 0, 1),
         lambda x, y, c: np.where(abs(c * x) < 0.5, c, 0),
