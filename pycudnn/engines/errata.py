@@ -123,6 +123,14 @@ ERRATA = (
         _MEASURED,
         ("float32", "sums of millions"),
     ),
+    # Like engine 47, this one has the note in float16 alone.
+    Erratum(
+        "backward_filter",
+        24,
+        "adds its partial sums in bfloat16, with no note of it",
+        "the note of its float16 form in cuDNN 9.10.2 and 9.19, on compute capability 12.0",
+        ("bfloat16",),
+    ),
     Erratum(
         "backward_data",
         2,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import REFERENCE
 
-from differential.arrays import data
+from differential.arrays import data, shape_of_conv
 from differential.cases import Case
 from differential.judge import NAMES, check
 from pycudnn import Cudnn
@@ -233,6 +233,18 @@ def test_every_candidate_rounds_a_float16_data_gradient_once(x, w, engine):
             np.testing.assert_array_equal(dnn.conv_backward_data(w, dy, x), expected)
 
 
+def assert_every_candidate_is_exact(x, dy, w, options, engine, layout):
+    expected = REFERENCE.conv_backward_filter(x, dy, w, **options)
+    with Cudnn(engine=engine) as dnn:
+        x, dy = (dnn.to_device(array, layout=layout) for array in (x, dy))
+        dw = dnn.conv_backward_filter(x, dy, w, **options)
+        np.testing.assert_array_equal(dw.to_host(), expected)
+        for candidate in dnn.candidates():
+            dnn.pin(candidate)
+            dw = dnn.conv_backward_filter(x, dy, w, **options)
+            np.testing.assert_array_equal(dw.to_host(), expected, str(candidate))
+
+
 @pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
 @pytest.mark.parametrize("taps", [1, 3, 5])
 @pytest.mark.parametrize(
@@ -243,16 +255,33 @@ def test_every_candidate_rounds_a_depthwise_filter_gradient_once(dtype, engine, 
     """The sums are exact in float32, and have more bits than a half type does."""
     shape, options = (668, 32, 14, 14), {"padding": taps // 2, "groups": 32}
     x, dy = data(shape, dtype, "integers"), data(shape, dtype, "integers", 1, 9)
-    w = 32, 1, taps, taps
-    expected = REFERENCE.conv_backward_filter(x, dy, w, **options)
-    with Cudnn(engine=engine) as dnn:
-        x, dy = (dnn.to_device(array, layout=layout) for array in (x, dy))
-        dw = dnn.conv_backward_filter(x, dy, w, **options)
-        np.testing.assert_array_equal(dw.to_host(), expected)
-        for candidate in dnn.candidates():
-            dnn.pin(candidate)
-            dw = dnn.conv_backward_filter(x, dy, w, **options)
-            np.testing.assert_array_equal(dw.to_host(), expected, str(candidate))
+    assert_every_candidate_is_exact(x, dy, (32, 1, taps, taps), options, engine, layout)
+
+
+@pytest.mark.filterwarnings("ignore:engine (24|47) of cuDNN's backward_filter")
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+@pytest.mark.parametrize("engine", ["auto", "classic"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(
+    ("x", "w", "stride"),
+    [
+        ((19, 208, 14, 14), (56, 208, 10, 10), 2),
+        ((4, 256, 14, 14), (120, 256, 5, 5), 3),
+        ((24, 64, 28, 28), (256, 64, 7, 7), 1),
+        ((16, 3, 224, 224), (64, 3, 7, 7), 2),
+    ],
+)
+def test_every_candidate_rounds_a_split_filter_gradient_once(x, w, stride, dtype, engine, layout):
+    """On Hopper, cuDNN 9.19 puts engine 47 first for two of these layers, and second for the third.
+    For the stem it puts engine 63 first, which has the same note of low precision.
+
+    The sums are exact in float32, and have more bits than a half type does.
+    """
+    options = {"stride": stride, "padding": w[2] // 2}
+    y = shape_of_conv(x, w, **options)
+    scale = 9 if w[1] == 3 else 33  # The stem's long sums must not overflow.
+    x, dy = data(x, dtype, "integers"), data(y, dtype, "integers", 1, scale)
+    assert_every_candidate_is_exact(x, dy, w, options, engine, layout)
 
 
 @pytest.mark.parametrize("activation", [None, "relu"])

@@ -13,10 +13,10 @@ from compiled_attention import planned
 from convolution_passes import PASSES, Layer, engine_number
 
 from pycudnn._ffi import loader
-from pycudnn.engines import Plan
+from pycudnn.engines import Plan, Refusal, Rewrite
 from pycudnn.ops import matmul
 from pycudnn.ops.attention import decoding
-from pycudnn.ops.convolution import cudnn
+from pycudnn.ops.convolution import classic, cudnn, graph
 from pycudnn.problems.dtypes import FLOATS
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner.prepare import prepare
@@ -32,6 +32,12 @@ LAYERS = {
     "video": Layer((4, 64, 8, 28, 28), (128, 64, 3, 3, 3)),
 }
 DEPTHWISE = Layer((32, 96, 56, 56), (96, 1, 3, 3))
+LARGE_FILTERS = [
+    Layer((19, 208, 15, 15), (56, 208, 9, 9), stride=2),
+    Layer((24, 64, 28, 28), (256, 64, 7, 7)),
+    Layer((16, 128, 14, 14), (256, 128, 9, 9)),
+    Layer((4, 256, 14, 14), (120, 256, 5, 5), stride=3),
+]
 LAYOUTS = ["channels_first", "channels_last"]
 VERSION = loader.cudnn().version
 
@@ -88,6 +94,53 @@ def test_engine_61_makes_no_float16_filter_gradient(architecture, taps, monkeypa
     assert allowed
     assert 61 not in allowed  # A compiled engine may come in its place, as it does for bfloat16.
     assert engines() - allowed <= {61}
+
+
+def filter_gradient_engines(layer, dtype, target):
+    """Each engine that the heuristics offer, in their order, with its choice."""
+    choices = graph.engines(layer.problem("backward_filter", dtype, LAYOUTS[1]), target).options
+    return [(int(each.name.split()[1]), each) for each in choices if each.name]
+
+
+def is_noted_as_adding_in_half(choice):
+    answer = choice.answer()
+    return isinstance(answer, Refusal) and "accumulates in low precision" in answer.reason
+
+
+@pytest.mark.parametrize("architecture", list(CARDS)[1:])
+def test_an_engine_that_adds_in_float16_runs_in_no_half_type(architecture):
+    """cuDNN leaves the note out of the bfloat16 form of some engines."""
+    target, noted, run = card(architecture), set(), set()
+    for layer in (*LARGE_FILTERS, LAYERS["stem"]):
+        for number, choice in filter_gradient_engines(layer, "float16", target):
+            if not choice.fallback and is_noted_as_adding_in_half(choice):
+                noted.add(number)
+        for number, choice in filter_gradient_engines(layer, "bfloat16", target):
+            if not choice.fallback and isinstance(choice.answer(), Plan):
+                run.add(number)
+    assert noted
+    assert run
+    assert not noted & run
+
+
+@pytest.mark.filterwarnings("ignore:engine 63 of cuDNN's backward_filter")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_an_unnamed_algo_1_runs_in_float32_where_engine_24_or_47_leads(dtype, monkeypatch):
+    """Only a GPU plans a classic call, so this shows no more than what cuDNN is asked for."""
+    monkeypatch.setattr(classic._Call, "_plan", lambda call, *_: Rewrite(call._problem))
+    seen = set()
+    for architecture, layer in product(list(CARDS)[1:], (*LARGE_FILTERS, LAYERS["3x3"])):
+        target = card(architecture, engine="classic")
+        offered = filter_gradient_engines(layer, dtype, target)
+        # Engine 20 adds with atomics, so it belongs to algo_0.
+        first = next(number for number, each in offered if number != 20 and not each.fallback)
+        expected = "float32" if first in (24, 47) else dtype
+        for name, runs_in in (None, expected), ("algo_1", dtype):
+            problem = layer._replace(algorithm=name).problem("backward_filter", dtype, LAYOUTS[1])
+            call = classic._Call(problem, target, graph.first_adds_in_half)
+            assert call._answer(None, "algo_1", True).problem.output.dtype == runs_in
+        seen.add(expected)
+    assert seen == {"float32", dtype}
 
 
 @each_card

@@ -54,7 +54,7 @@ def pretend(monkeypatch, name, version):
         (FLAT, "backward_filter", "float16", 120, (9, 29, 0), (13, 6, 0), [63, 17]),
         (FLAT, "forward", "float16", 120, (9, 29, 0), (13, 6, 1), []),
         (FLAT, "forward", "float16", 100, (9, 29, 0), (12, 9), []),
-        (FLAT, "backward_filter", "bfloat16", 90, (9, 19, 0), (13, 1), [17, 47]),
+        (FLAT, "backward_filter", "bfloat16", 90, (9, 19, 0), (13, 1), [17, 47, 24]),
         (FLAT, "backward_filter", "float32", 90, (9, 19, 0), (13, 1), [17]),
         (LONG, "backward_filter", "float32", 90, (9, 19, 0), (13, 1), [17, 67]),
         (DEPTHWISE_16, "backward_filter", "float16", 90, (9, 19, 0), (13, 1), [17, 61]),
@@ -182,7 +182,7 @@ def test_an_unnamed_algo_1_avoids_engine_61_in_float32(monkeypatch, layer, algor
     """Only a GPU plans a classic call, so this shows no more than what cuDNN is asked for."""
     monkeypatch.setattr(classic._Call, "_plan", lambda call, *_: Rewrite(call._problem))
     problem = layer._replace(algorithm=algorithm).problem("backward_filter", "float16", LAST)
-    call = classic._Call(problem, card(90, engine="classic"), graph.first_engine)
+    call = classic._Call(problem, card(90, engine="classic"), graph.first_adds_in_half)
     assert call._answer(None, "algo_1", True).problem.output.dtype == dtype
 
 
@@ -194,7 +194,7 @@ class TestTheClassicEngine:
 
     def answer(self, layer, target):
         problem = layer.problem("backward_data", "float16", LAST)
-        return classic.plan(graph.first_engine, problem, target)
+        return classic.plan(graph.first_adds_in_half, problem, target)
 
     def test_is_neither_chosen_nor_tuned_under_an_erratum(self):
         assert "engine 23" in self.answer(SOLID, card(90, autotune=True)).reason

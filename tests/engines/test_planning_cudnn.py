@@ -83,9 +83,10 @@ def test_a_classic_call_can_learn_whether_it_would_run_engine_2(monkeypatch, x, 
     y = x[0], w[0], *(size - taps + 1 for size, taps in zip(x[2:], w[2:]))
     tensors = Tensor.dense(w, "float16"), Tensor.dense(y, "float16"), None
     plan(convolution.BACKWARD_DATA, tensors, (x, 1, 0, *OPTIONS[2:]), engine="graph")
-    first = convolution.graph.first_engine(*asked[0])
-    assert first is not None
+    problem, target = asked[0]
+    first, _ = planning.first_classic_engine(convolution.graph._graph(problem), target)
     assert (first == 2) == is_first
+    assert convolution.graph.first_adds_in_half(problem, target) == is_first
 
 
 def test_a_small_float16_data_gradient_runs_on_no_direct_engine():

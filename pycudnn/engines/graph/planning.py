@@ -69,6 +69,24 @@ def search(
     return Choices(_Search(graph, target, barred, errata, replays).choices(), _MAX_CANDIDATES)
 
 
+def first_classic_engine(graph: OperationGraph, target: Target) -> tuple[int, bool] | None:
+    """The engine that a deterministic classic call is taken to run, and whether it is noted as
+    accumulating in low precision. It is the heuristics' first that has no atomics and no compiling.
+    """
+    unfiltered = _Search(graph, target, barred={}, errata=(), replays=False)
+    for configuration in unfiltered.configurations(raw.CUDNN_HEUR_MODE_A):
+        (engine,) = configuration.get("engine", 1)
+        notes = engine.get("numerical_note", _MAX_NOTES)
+        if not (_compiles(engine) or raw.CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC in notes):
+            (number,) = engine.get("global_index", 1)
+            return number, raw.CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION in notes
+    return None
+
+
+def _compiles(engine: raw.BackendDescriptor) -> bool:
+    return raw.CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION in engine.get("behavior_note", _MAX_NOTES)
+
+
 class _Search:
     def __init__(
         self,
@@ -92,7 +110,7 @@ class _Search:
             self._gpu = {"handle": target.handle}
             self._lowered = raw.BackendDescriptor("OPERATIONGRAPH", ops=lower(graph), **self._gpu)
 
-    def _configurations(self, mode: int) -> Iterator[raw.BackendDescriptor]:
+    def configurations(self, mode: int) -> Iterator[raw.BackendDescriptor]:
         """The first few, and then all from the start. Each costs 0.1 ms, and one is usually all
         that a call needs.
         """
@@ -109,10 +127,9 @@ class _Search:
         seen = set()
         for mode in (raw.CUDNN_HEUR_MODE_A, raw.CUDNN_HEUR_MODE_FALLBACK):
             try:
-                for configuration in self._configurations(mode):
+                for configuration in self.configurations(mode):
                     (engine,) = configuration.get("engine", 1)
-                    notes = engine.get("behavior_note", _MAX_NOTES)
-                    compiles = raw.CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION in notes
+                    compiles = _compiles(engine)
                     if compiles and not self._target.compiles:
                         continue
                     name = _name(engine, configuration)

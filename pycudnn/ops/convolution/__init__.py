@@ -75,7 +75,7 @@ CONV: Operation = Operation(
     problem.check_forward,
     {
         "graph": _of_cudnn(graph.plan, is_graph=True),
-        "classic": _of_cudnn(partial(classic.plan, graph.first_engine), is_graph=False),
+        "classic": _of_cudnn(partial(classic.plan, graph.first_adds_in_half), is_graph=False),
         "kernel": dtypes.for_kernels(kernel.plan),
         "reference": reference.plan,
     },

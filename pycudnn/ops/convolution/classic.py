@@ -28,15 +28,15 @@ _NAMES = {
 }
 _MAX_SERIAL_BATCH = 2048
 
-FirstEngine = Callable[[Problem[Convolution], Target], int | None]
-"""Gives the first engine of cuDNN's heuristics, which the classic calls follow too."""
+AddsInHalf = Callable[[Problem[Convolution], Target], bool]
+"""Whether the heuristics' first engine adds in a half type. The classic calls follow them too."""
 
 
 class _Call:
     """The descriptors of one problem. All three passes take two inputs and then the output."""
 
-    def __init__(self, problem: Problem[Convolution], target: Target, first: FirstEngine) -> None:
-        self._problem, self._target, self._first_engine = problem, target, first
+    def __init__(self, problem: Problem[Convolution], target: Target, first: AddsInHalf) -> None:
+        self._problem, self._target, self._first_adds_in_half = problem, target, first
         self._pass, constant = _NAMES[problem.params.direction]
         self._codes = {
             name: getattr(
@@ -124,19 +124,20 @@ class _Call:
         return Choices([Choice("", lambda: widened), as_it_is])
 
     def _adds_in_half(self, algorithm: str) -> bool:
-        """The atomics of algo_0 add in the type of the result. So does the data gradient's engine
-        2, which algo_1 runs where the heuristics put it first, and may where channels are few.
-        The errata name the other engines of this kind that algo_1 may run.
+        """The atomics of algo_0 add in the type of the result. So do some engines of algo_1, which
+        runs one where the heuristics put it first, whatever its notes say.
         """
         problem = self._problem
         geometry, dtype = problem.params, problem.output.dtype
-        if (algorithm, geometry.direction, dtype) == ("algo_1", "backward_data", "float16"):
-            few = problem["w"].shape[1] < 32 and set(geometry.dilation) == {1}
-            return few or self._first_engine(problem, self._target) == 2
-        if algorithm == "algo_1":
+        if dtype not in HALVES or algorithm != "algo_1":
+            return dtype in HALVES and algorithm == "algo_0"
+        if (geometry.direction, dtype) == ("backward_data", "float16"):
+            # Where channels are few, it may run engine 2 though that is not first.
+            avoided = problem["w"].shape[1] < 32 and set(geometry.dilation) == {1}
+        else:
             remedies = {each.remedy for each in cudnn.errata(problem, self._target)}
-            return "barred, and avoided by classic calls" in remedies
-        return algorithm == "algo_0" and dtype in HALVES
+            avoided = "barred, and avoided by classic calls" in remedies
+        return avoided or self._first_adds_in_half(problem, self._target)
 
     def _plan(self, convolution: object, name: str) -> Answer:
         problem, code = self._problem, self._codes[name]
@@ -170,7 +171,7 @@ def _heed_errata(problem: Problem[Convolution], target: Target) -> Refusal | Non
     return None
 
 
-def plan(first_engine: FirstEngine, problem: Problem[Convolution], target: Target) -> Answer:
+def plan(first: AddsInHalf, problem: Problem[Convolution], target: Target) -> Answer:
     conformed = cudnn.conform(
         problem, target, even=True, scales=True, mixes=False, fuses=False, max_batch=65535
     )
@@ -184,7 +185,7 @@ def plan(first_engine: FirstEngine, problem: Problem[Convolution], target: Targe
         return cudnn.with_even_padding(conformed, MAX_TMA_PADDING)
     if refusal := _heed_errata(conformed, target):
         return refusal
-    call = _Call(conformed, target, first_engine)
+    call = _Call(conformed, target, first)
     return Choices([Choice("", call.choices), *cudnn.channels_first(problem)])
 
 

@@ -9,7 +9,7 @@ from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
 from pycudnn.engines.answers import changing_plans
 from pycudnn.engines.graph import epilogue
 from pycudnn.engines.graph.operation_graph import OperationGraph
-from pycudnn.engines.graph.planning import search
+from pycudnn.engines.graph.planning import first_classic_engine, search
 from pycudnn.errors import CudnnError
 from pycudnn.ops.convolution import cudnn
 from pycudnn.ops.convolution.problem import LARGE, Convolution, products
@@ -47,20 +47,23 @@ def add_product(problem: Problem[Convolution], graph: OperationGraph, result: st
     )
 
 
-def engines(problem: Problem[Convolution], target: Target) -> Answer:
-    """cuDNN's engines for all of a problem whose operands lie as it wants."""
+def _graph(problem: Problem[Convolution]) -> OperationGraph:
     # cuDNN knows its ready-made fusions by their order: the residual, and then the bias.
     names = *problem.scales, "residual", "bias"
     addends = {name: cudnn.laid_out(problem, name) for name in names if name in problem.tensors}
     output = cudnn.laid_out(problem, problem.output_name)
-    graph = epilogue.with_epilogue(partial(add_product, problem), problem, addends, output)
+    return epilogue.with_epilogue(partial(add_product, problem), problem, addends, output)
+
+
+def engines(problem: Problem[Convolution], target: Target) -> Answer:
+    """cuDNN's engines for all of a problem whose operands lie as it wants."""
     tf32 = target.settings.tf32 or problem.params.exact_in_tf32
     errata = [] if problem.has_epilogue else cudnn.errata(problem, target)
-    found = search(graph, target, tf32, cudnn.winograd_pays(problem), errata)
+    found = search(_graph(problem), target, tf32, cudnn.winograd_pays(problem), errata)
     # Engine 0 sums directly, which is far slower than any plain kernel with a second pass.
     if problem.has_epilogue:
         return without_engine(0, found)
-    if problem.params.direction == "backward_data" and output.dtype == "float16":
+    if problem.params.direction == "backward_data" and problem.output.dtype == "float16":
         return replace(found, options=_tensor_cores_first(found.options))
     large = problem.params.direction == "forward" and products(problem) >= LARGE
     return changing_plans(found, lambda p: replace(p, slow=large and _number(p.algorithm) == "0"))
@@ -70,14 +73,18 @@ def _number(name: str) -> str:
     return name.removeprefix("engine ").partition(" ")[0]
 
 
-def first_engine(problem: Problem[Convolution], target: Target) -> int | None:
-    """The engine that cuDNN's heuristics put first for a bare product, even if it is barred."""
+def first_adds_in_half(problem: Problem[Convolution], target: Target) -> bool:
+    """Whether the engine that a classic algo_1 would run adds partial sums in the half type."""
     try:
-        found = engines(problem, target)
+        first = first_classic_engine(_graph(problem), target)
     except CudnnError:
-        return None
-    first = next(iter(found.options), None) if isinstance(found, Choices) else None
-    return int(_number(first.name)) if first and first.name else None
+        return False
+    if first is None:
+        return False
+    number, noted = first
+    # The errata that are tied to a half type are those of engines that lack the note.
+    errata, dtype = cudnn.errata(problem, target), problem.output.dtype
+    return noted or any(each.engine == number and dtype in each.traits for each in errata)
 
 
 def _tensor_cores_first(options: Iterable[Choice]) -> Iterator[Choice]:
