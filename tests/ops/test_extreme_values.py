@@ -172,6 +172,16 @@ def test_a_sharp_ramp_holds_where_its_coefficient_times_x_overflows(dnn, mode, d
     assert_equal(wide(slope), [0, 0, 1, 1])
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("coef", [1, 1.702, -3.3, 1e12])
+def test_the_slope_of_swish_is_1_far_up_its_ramp(held, coef, dtype):
+    far = np.geomspace(50, float(ml_dtypes.finfo(dtype).max) / 2, 500) * np.sign(coef)
+    x = np.concatenate([far, -far, [INF, -INF, NAN]]).astype(dtype)
+    y = held.activation(x, "swish", coef=coef)
+    slope = held.activation_backward(x, y, np.ones_like(x), "swish", coef=coef)
+    np.testing.assert_allclose(wide(slope), [1] * 500 + [0] * 500 + [NAN] * 3, atol=1e-5)
+
+
 def test_only_the_extreme_gets_an_infinite_gradient(dnn):
     assert_equal(dnn.reduce_backward(X, np.float32(1), np.float32(INF), "max"), [0, INF])
 

@@ -16,6 +16,16 @@ from pycudnn.problems.dtypes import HALVES, accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor
 
+_BELOW_ZERO = "value_t(call.coef) * exp(x) - maximum(value_t(call.coef), value_t(0))"
+_STAND_INS = {
+    # cuDNN takes ELU's slope as y + coef, which cancels in a half type, and at 0 it takes 1. This
+    # makes that sum right, and is negative from 0 down.
+    "elu": f"x > 0 ? x : minimum({_BELOW_ZERO}, value_t(-1e-37))",
+    # Its slope of swish cancels as coef * x grows, and is 0 from 2**24. The true one is 1 from 45.
+    "swish": "isfinite(x) && value_t(call.coef) * x > 45 ? 45 / value_t(call.coef) : x",
+}
+"""The one array, as an expression of x, that cuDNN's gradient is given as both its x and its y."""
+
 
 def plan(problem: Problem[Activation], target: Target) -> Answer:
     mode = getattr(lib, f"CUDNN_ACTIVATION_{problem.params.mode.upper()}", None)
@@ -23,19 +33,16 @@ def plan(problem: Problem[Activation], target: Target) -> Answer:
         return Refusal(f"cuDNN has no classic call for {problem.params.mode}")
     if request := calls.conform(problem, problem.output.order):
         return request
-    if mode != lib.CUDNN_ACTIVATION_ELU or "dy" not in problem.inputs:
+    stand_in = _STAND_INS.get(problem.params.mode)
+    if not stand_in or "dy" not in problem.inputs:
         return _call(problem, target, mode)
-    # cuDNN takes ELU's slope as y + coef, which cancels in a half type, and at 0 it takes 1. So
-    # its x and y are one array of ours, which makes that sum right and is negative from 0 down.
     if problem.output.dtype in HALVES:
         wider = {name: tensor.packed("float32") for name, tensor in problem.tensors.items()}
         return Rewrite(problem.with_stand_ins(wider))
     steps, x = Steps(), problem["x"]
-    y = steps.temporary(x.nbytes)
-    below = "value_t(call.coef) * exp(x) - maximum(value_t(call.coef), value_t(0))"
-    result, alone = f"x > 0 ? x : minimum({below}, value_t(-1e-37))", Problem({}, {"out": x}, None)
-    first = elementwise_plan(alone, target, "elu", named(problem, "x"), result, scalars=["coef"])
-    steps.add(first, out=y)
+    y, alone = steps.temporary(x.nbytes), Problem({}, {"out": x}, None)
+    name, inputs = problem.params.mode, named(problem, "x")
+    steps.add(elementwise_plan(alone, target, name, inputs, stand_in, scalars=["coef"]), out=y)
     steps.add(backward := _call(problem, target, mode), x=y, y=y)
     return steps.plan(backward.algorithm)
 
