@@ -150,6 +150,8 @@ ERRATA = (
     ),
     # This engine hands two single scales to cuBLASLt, which reads both on the GPU.
     Erratum("matmul", 0, "reads a scalar's host address on the GPU", _MEASURED, ("scales",)),
+    # It also hands over the activation, and cuBLASLt has no other GELU.
+    Erratum("matmul", 0, "runs GELU's tanh form for the exact one", _MEASURED, ("gelu",)),
     # These two load dy through TMA, whose descriptor has five bits for a padding. cuDNN does not
     # check that, so a row of dx runs on into the next. The fault was measured in engine 76. From
     # 9.10.2 to 9.29 both accept the same paddings, which no other engine with that limit does.

@@ -39,6 +39,8 @@ def engines(problem: Problem[None], target: Target) -> Answer:
         if t
     }
     traits = ["scales"] * bool(problem.scales)
+    if problem.activation:
+        traits.append(problem.activation[0])
     errata = matching("matmul", traits, target.architecture, loader.cudnn().version)
     graph = epilogue.with_epilogue(product, problem, rows, c)
     return search(graph, target, target.settings.tf32, errata=errata)

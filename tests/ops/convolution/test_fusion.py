@@ -54,6 +54,31 @@ def test_each_activation(gpu, activation):
     assert gpu.last_plan.fused == (activation not in unfused)
 
 
+@pytest.mark.parametrize("with_bias", [False, True])
+@pytest.mark.parametrize(
+    ("product", "dtype"), [("conv", "float16"), ("matmul", "float16"), ("matmul", "float32")]
+)
+@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh"])
+@pytest.mark.gpu
+def test_no_candidate_takes_one_gelu_for_the_other(activation, product, dtype, with_bias):
+    """They differ by up to 4.7e-4, which shows only where the product itself is exact."""
+    rows = (np.arange(2**14) % 1024 / 128 - 4).astype(dtype).reshape(256, 64)
+    x, w, layout = rows, np.eye(64, dtype=dtype), "channels_first"
+    if product == "conv":
+        x, w, layout = rows.reshape(4, 64, 8, 8), w.reshape(64, 64, 1, 1), "channels_last"
+    expected, bias = REFERENCE.activation(wide(x), activation), [np.zeros(64, dtype)] * with_bias
+    with Cudnn(tf32=True) as dnn:
+        operands = [dnn.to_device(array, layout=layout) for array in (x, w)]
+        operands += map(dnn.to_device, bias)
+        getattr(dnn, product)(*operands, activation=activation)
+        candidates = dnn.candidates()
+        assert any(each.fused for each in candidates)
+        for candidate in candidates:
+            dnn.pin(candidate)
+            y = getattr(dnn, product)(*operands, activation=activation).to_host()
+            np.testing.assert_allclose(wide(y), expected, 1e-3, 5e-5, err_msg=str(candidate))
+
+
 @pytest.mark.parametrize("shape", [(8, 12, 12), (4, 8, 1, 1), (12,), ()])
 @pytest.mark.parametrize(("view", "channels", "dtype"), [("first", 1, "f4"), ("last", 32, "f2")])
 def test_the_residual_broadcasts(held, view, channels, dtype, shape):
