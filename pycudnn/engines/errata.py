@@ -24,6 +24,7 @@ MAX_TMA_PADDING = 15
 """The most that the signed five bits of a TMA descriptor hold."""
 WIDE_PADDING = f"padding over {MAX_TMA_PADDING}"
 DEPTHWISE = "depthwise over a multiple of 8 channels"
+MISALIGNED_PRODUCT = "half 1x1 with misaligned rows"
 
 _PYTORCH = "https://github.com/pytorch/pytorch/"
 _FRONTEND = "NVIDIA's cudnn-frontend: sdpa_support_surface.h, scaled_dot_product_flash_attention.h"
@@ -34,8 +35,9 @@ _MEASURED = "measured with cuDNN 9.19 on an H200"
 class Erratum:
     """
     Attributes:
-        operation: a pass of convolution, "matmul", or "attention" for both of its passes.
-        engine: its number, or None for all. A fused convolution has other engines by these numbers.
+        operation: a pass of convolution, "fused forward", "matmul", or "attention" for both of its
+            passes. Each numbers its engines anew.
+        engine: its number, or None for all.
         traits: what a call must have to meet the fault, in the words of the operation's family.
         since, fixed: the first cuDNN with the fault, and the first that is known to be without it.
         gpus: the compute capabilities that have it, as 86 for 8.6, or None for all.
@@ -147,6 +149,24 @@ ERRATA = (
         _MEASURED,
         ("float16", DEPTHWISE),
         remedy="barred, and avoided by classic calls",
+    ),
+    # These call cuBLASLt, and let it split a sum in any way. Only its kernels for misaligned rows
+    # then keep the parts in the result's type, which they do for sums of as few as 9 terms.
+    *(
+        Erratum(
+            operation,
+            engine,
+            "adds its partial sums in the half type, with no note of it",
+            _MEASURED,
+            (MISALIGNED_PRODUCT,),
+            remedy="barred, and avoided by classic calls",
+        )
+        for operation, engine in (
+            ("forward", 58),
+            ("fused forward", 39),
+            ("backward_data", 63),
+            ("backward_filter", 62),
+        )
     ),
     # This engine hands two single scales to cuBLASLt, which reads both on the GPU.
     Erratum("matmul", 0, "reads a scalar's host address on the GPU", _MEASURED, ("scales",)),

@@ -237,4 +237,5 @@ def composed(composition: Composition, target: Target) -> Plan:
     for planner, sources in composition.steps:
         steps.add(plans[planner], **{name: placed(source) for name, source in sources.items()})
     plan = steps.plan(composition.algorithm)
-    return replace(plan, slow=plan.slow or composition.slow)
+    fused = [plans[planner].fused for planner, _ in composition.steps] == [True]
+    return replace(plan, slow=plan.slow or composition.slow, fused=fused)

@@ -338,6 +338,16 @@ def large_grouped(d):
     return replace(case, mode="tuned", views=(d.pick("last", "first"),))
 
 
+def large_one_tap(d):
+    """Half 1x1 layers, which cuDNN hands to cuBLASLt. That splits a long sum for a small result."""
+    d.dtype, size = d.pick(*HALVES), d.pick(7, 1, 2, 8, 14, 28)
+    inputs, outputs = (d.pick(d.between(9, 300), 256, 24, d.between(1000, 3000)) for _ in range(2))
+    batch = min(d.pick(1, 2, 32), max(2**28 // (inputs * outputs * size**2), 1))
+    shapes = (batch, inputs, size, size), (outputs, inputs, 1, 1)
+    case = convolution_case(d, *shapes, {"stride": 1}, ("normal", "integers", "special"))
+    return replace(case, views=d.pick(("last",), ("first",), case.views))
+
+
 def bias_gradient(d):
     d.data("dy", d.shape(2, 5), d.pick(*DTYPES))
     return d.case("dnn.conv_backward_bias(dy)", "terms")
@@ -853,7 +863,8 @@ SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwis
 SMALL += [few_channels, filtering, complex_numbers, pooling, norm, lrn, random, indexing, remap]
 SMALL += [grid, ctc, recurrent, group_norm, scatter, top_k, cumsum, attention]
 SMALL += [quantization, quantized_product, result_dtype, far_reaching]
-LARGE = [large_convolution, large_grouped, large_matmul, large_batch_norm, large_tf32x3]
+LARGE = [large_convolution, large_grouped, large_one_tap, large_matmul, large_batch_norm]
+LARGE += [large_tf32x3]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}
 
 

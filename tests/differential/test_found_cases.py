@@ -331,7 +331,9 @@ def test_the_gradient_of_attention_with_two_head_sizes(width, value_width, mode)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize(("m", "k", "n"), [(16, 4099, 5), (16, 4096, 5), (16, 4096, 8)])
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(16, 4099, 5), (16, 4096, 5), (16, 4096, 8), (49, 9, 456), (2100, 13, 408)]
+)
 def test_no_candidate_of_a_half_matmul_rounds_its_partial_sums(dtype, m, k, n):
     arrays = {"a": f"data(({m}, {k}), {dtype!r}, 'normal', 5)"}
     arrays["b"] = f"data(({k}, {n}), {dtype!r}, 'normal', 304, 1 / 64)"

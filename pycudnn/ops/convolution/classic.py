@@ -117,27 +117,29 @@ class _Call:
         wide = cudnn.in_float32(problem, inputs_too=True).problem
         named = replace(wide, params=replace(wide.params, algorithm=name))
         widened = _heed_errata(wide, self._target) or Rewrite(named)
-        if (name, problem.params.direction) != ("algo_1", "backward_data"):
+        is_data_algo_1 = (name, problem.params.direction) == ("algo_1", "backward_data")
+        if not is_data_algo_1 or cudnn.is_misaligned_product(problem):
             return widened
         # This meets the accuracy contract as it is, and in float32 it may need more workspace.
         as_it_is = Choice("in float16", partial(self._plan, convolution, name), fallback=True)
         return Choices([Choice("", lambda: widened), as_it_is])
 
     def _adds_in_half(self, algorithm: str) -> bool:
-        """The atomics of algo_0 add in the type of the result. So do some engines of algo_1, which
-        runs one where the heuristics put it first, whatever its notes say.
+        """The atomics of algo_0 add in the type of the result. So do some engines of algo_1 and of
+        implicit_precomp_gemm, which run one where the heuristics put it first, whatever its notes.
         """
         problem = self._problem
         geometry, dtype = problem.params, problem.output.dtype
-        if dtype not in HALVES or algorithm != "algo_1":
+        if dtype not in HALVES or algorithm not in ("algo_1", "implicit_precomp_gemm"):
             return dtype in HALVES and algorithm == "algo_0"
-        if (geometry.direction, dtype) == ("backward_data", "float16"):
-            # Where channels are few, it may run engine 2 though that is not first.
-            avoided = problem["w"].shape[1] < 32 and set(geometry.dilation) == {1}
-        else:
-            remedies = {each.remedy for each in cudnn.errata(problem, self._target)}
-            avoided = "barred, and avoided by classic calls" in remedies
-        return avoided or self._first_adds_in_half(problem, self._target)
+        errata = cudnn.errata(problem, self._target)
+        avoided = {each.engine for each in errata if each.remedy.endswith("by classic calls")}
+        # Only where channels are few does it run engine 2 though that is not first.
+        if problem["w"].shape[1] >= 32 or set(geometry.dilation) != {1}:
+            avoided.discard(2)
+        # The one noted engine that leads a forward pass, that of a stem, was measured to be exact.
+        gradient = geometry.direction != "forward"
+        return bool(avoided) or (gradient and self._first_adds_in_half(problem, self._target))
 
     def _plan(self, convolution: object, name: str) -> Answer:
         problem, code = self._problem, self._codes[name]

@@ -2,11 +2,19 @@
 
 from dataclasses import replace
 from functools import partial
+from math import prod
 
 from pycudnn._ffi import loader
 from pycudnn.engines import Choice, Refusal, Rewrite, Settings, Split, Target
 from pycudnn.engines.answers import rewrite_to
-from pycudnn.engines.errata import DEPTHWISE, MAX_TMA_PADDING, WIDE_PADDING, Erratum, matching
+from pycudnn.engines.errata import (
+    DEPTHWISE,
+    MAX_TMA_PADDING,
+    MISALIGNED_PRODUCT,
+    WIDE_PADDING,
+    Erratum,
+    matching,
+)
 from pycudnn.ops.convolution.problem import Convolution, depth, products, shared_layout
 from pycudnn.problems.dtypes import FLOATS, HALVES
 from pycudnn.problems.options import INT_LIMIT
@@ -21,7 +29,7 @@ _MAX_SERIAL_DEPTH = 2**21
 
 
 def errata(problem: Problem[Convolution], target: Target) -> list[Erratum]:
-    """The known faults that cuDNN's engines for the bare product have on this problem."""
+    """The known faults that cuDNN's engines have on this problem."""
     geometry, dtype = problem.params, problem.output.dtype
     traits = {f"{len(geometry.stride)}-D", dtype}
     tf32 = target.settings.tf32 or geometry.exact_in_tf32
@@ -33,7 +41,24 @@ def errata(problem: Problem[Convolution], target: Target) -> list[Erratum]:
         traits.add(DEPTHWISE)
     if depth(problem) > _MAX_SERIAL_DEPTH:
         traits.add("sums of millions")
-    return matching(geometry.direction, traits, target.architecture, loader.cudnn().version)
+    if is_misaligned_product(problem):
+        traits.add(MISALIGNED_PRODUCT)
+    operation = "fused " * problem.has_epilogue + geometry.direction
+    return matching(operation, traits, target.architecture, loader.cudnn().version)
+
+
+def is_misaligned_product(problem: Problem[Convolution]) -> bool:
+    """Whether it is a plain product of half matrices, with rows that are not whole vectors."""
+    geometry, (outputs, inputs, *taps) = problem.params, problem["w"].shape
+    plain = {*taps, *geometry.stride, geometry.groups} == {1}
+    if not plain or any(map(any, geometry.padding)) or problem.output.dtype not in HALVES:
+        return False
+    rows, positions = [outputs, inputs], prod(problem["y"].shape[2:])
+    if layout(problem) == "channels_first":
+        if geometry.direction == "backward_filter":  # cuDNN's is exact in this layout.
+            return False
+        rows += [positions] * (positions > 1)
+    return any(length % 8 for length in rows)
 
 
 def layout(problem: Problem[Convolution]) -> Layout:

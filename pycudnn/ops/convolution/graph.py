@@ -7,11 +7,12 @@ from math import prod
 
 from pycudnn.engines import Answer, Choice, Choices, Refusal, Rewrite, Target
 from pycudnn.engines.answers import changing_plans
+from pycudnn.engines.errata import MISALIGNED_PRODUCT
 from pycudnn.engines.graph import epilogue
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import first_classic_engine, search
 from pycudnn.errors import CudnnError
-from pycudnn.ops.convolution import cudnn
+from pycudnn.ops.convolution import cudnn, one_tap
 from pycudnn.ops.convolution.problem import LARGE, Convolution, products
 from pycudnn.problems.dtypes import HALVES, product_accumulator
 from pycudnn.problems.options import INT_LIMIT
@@ -58,8 +59,11 @@ def _graph(problem: Problem[Convolution]) -> OperationGraph:
 def engines(problem: Problem[Convolution], target: Target) -> Answer:
     """cuDNN's engines for all of a problem whose operands lie as it wants."""
     tf32 = target.settings.tf32 or problem.params.exact_in_tf32
-    errata = [] if problem.has_epilogue else cudnn.errata(problem, target)
+    errata = cudnn.errata(problem, target)
     found = search(_graph(problem), target, tf32, cudnn.winograd_pays(problem), errata)
+    of_cublaslt = [each.engine for each in errata if MISALIGNED_PRODUCT in each.traits]
+    if of_cublaslt and target.settings.engine == "auto" and not problem.scales:
+        found = replace(found, options=_with_matmul(problem, of_cublaslt[0], found.options))
     # Engine 0 sums directly, which is far slower than any plain kernel with a second pass.
     if problem.has_epilogue:
         return without_engine(0, found)
@@ -85,6 +89,20 @@ def first_adds_in_half(problem: Problem[Convolution], target: Target) -> bool:
     # The errata that are tied to a half type are those of engines that lack the note.
     errata, dtype = cudnn.errata(problem, target), problem.output.dtype
     return noted or any(each.engine == number and dtype in each.traits for each in errata)
+
+
+def _with_matmul(
+    problem: Problem[Convolution], barred: int | None, options: Iterable[Choice]
+) -> Iterator[Choice]:
+    """`matmul` takes the place of the barred engine that calls cuBLASLt. It has the same kernels
+    add their parts in float32, and cuDNN's next choice can take four times as long.
+    """
+    offered = False
+    for choice in options:
+        if not offered and _number(choice.name) == str(barred):
+            offered = True
+            yield Choice(one_tap.ALGORITHM, partial(one_tap.plan, problem))
+        yield choice
 
 
 def _tensor_cores_first(options: Iterable[Choice]) -> Iterator[Choice]:

@@ -1,7 +1,7 @@
-"""A float32 convolution with one tap as a matrix product, for handles with `tf32="x3"`.
+"""A convolution with one tap as a matrix product.
 
-Such a layer often does too little with each element to repay splitting it. cuBLASLt's plain kernels
-take it where it lies, in as little as a third of cuDNN's time, and `matmul` splits where that pays.
+That serves float32 under `tf32="x3"`, and the half layers on which cuDNN's own call of cuBLASLt
+would round partial sums.
 """
 
 from dataclasses import replace
@@ -25,6 +25,10 @@ _SUM = complex_steps.unheld(reduction.REDUCE)
 
 
 def serves(problem: Problem[Convolution]) -> bool:
+    """For `tf32="x3"`. Such a layer often does too little with each element to repay splitting it.
+    cuBLASLt's plain kernels take it where it lies, in as little as a third of cuDNN's time, and
+    `matmul` splits where that pays.
+    """
     geometry, y = problem.params, problem["y"]
     if prod(problem["w"].shape[2:]) > 1 or any(map(any, geometry.padding)) or problem.has_epilogue:
         return False
@@ -44,14 +48,14 @@ def _turned(value: Value) -> Value:
 
 
 def _matrices(steps: Composer, problem: Problem[Convolution], name: str) -> Value:
-    """x or y as (positions, channels), or with the channels first as one such for each sample."""
+    """An image as (positions, channels), or with the channels first as one for each sample."""
     value, layout, size = steps[name], cudnn.layout(problem), problem["y"].shape[2:]
     tensor, (batch, channels) = value.tensor, value.tensor.shape[:2]
     if name == "x":
         strides = (a * b for a, b in zip(tensor.strides, (1, 1, *problem.params.stride)))
         tensor = replace(tensor, shape=(batch, channels, *size), strides=tuple(strides))
     if not tensor.is_in(layout):
-        dense = steps.temporary(Tensor.laid_out(tensor.shape, "float32", layout))
+        dense = steps.temporary(Tensor.laid_out(tensor.shape, tensor.dtype, layout))
         value = complex_steps.copy(steps, value.view(tensor), dense)
         tensor = value.tensor
     rows = (batch * prod(size),) if layout == "channels_last" else (batch, prod(size))
@@ -69,7 +73,13 @@ def plan(problem: Problem[Convolution]) -> Composition:
         "backward_filter": (_turned(y), x, w),
     }[direction]
     if a.tensor.rank == out.tensor.rank:
-        steps.call(MATMUL, a, b, None, None, out, options=(None,), **scaling_of(problem))
+        bias = residual = None
+        if "bias" in problem.tensors:
+            bias = steps["bias"].view(problem["bias"].reshaped(out.tensor.shape[-1:]))
+        if "residual" in problem.tensors:
+            residual = _matrices(steps, problem, "residual")
+        options = (problem.activation,)
+        steps.call(MATMUL, a, b, bias, residual, out, options=options, **scaling_of(problem))
     else:
         each = steps.call(MATMUL, a, b, options=(None,))
         steps.call(_SUM, each, out, options=("sum", 0, False, None), **scaling_of(problem))

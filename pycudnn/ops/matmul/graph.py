@@ -21,8 +21,6 @@ from pycudnn.problems.dtypes import HALVES, product_accumulator
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import ALIGNED, Tensor
 
-_MAX_UNSPLIT_DEPTH = 128
-
 
 def engines(problem: Problem[None], target: Target) -> Answer:
     """cuDNN's engines for all of a problem whose operands lie as it wants."""
@@ -54,9 +52,9 @@ def _repeating(problem: Problem[None], names: list[str]) -> Problem[None]:
 
 
 def _may_round_partial_sums(problem: Problem[None]) -> bool:
-    """Engine 0 loses bits of a long sum over misaligned rows, as if it rounded parts of it."""
-    long = problem.output.dtype in HALVES and problem["a"].shape[-1] > _MAX_UNSPLIT_DEPTH
-    return long and any(alignment(stack) < ALIGNED for _, stack in as_stacks(problem))
+    """Engine 0 lets cuBLASLt add the parts of a sum over misaligned rows in the result's type."""
+    half = problem.output.dtype in HALVES
+    return half and any(alignment(stack) < ALIGNED for _, stack in as_stacks(problem))
 
 
 def plan(problem: Problem[None], target: Target) -> Answer:
