@@ -209,6 +209,18 @@ def convolution(d):
     return convolution_case(d, x_shape, (groups * outputs, inputs, *taps), options, VALUES)
 
 
+def size_one_axes(d):
+    """With one channel or one pixel, an array lies in both layouts, and cuDNN may misread it."""
+    rank, d.dtype = d.pick(2, 2, 1, 3), d.pick(*HALVES, "float32")
+    taps = tuple(d.pick(1, 1, 3) for _ in range(rank))
+    size = [tap + d.pick(0, 0, 0, 1, 6) for tap in taps]
+    batch, inputs, outputs = (d.pick(8, 1, 1, 5, 32) for _ in range(3))
+    options = {"stride": d.pick(1, 1, 2), "padding": d.pick(0, 0, 0, 1)}
+    shapes = (batch, inputs, *size), (outputs, inputs, *taps)
+    case = convolution_case(d, *shapes, options, ("normal", "integers"))
+    return replace(case, mode="tuned", views=(d.pick("first", "last"),)) if d.flag() else case
+
+
 def far_reaching(d):
     """On one axis, the padding or the filter is near 16 or 32, the limits of Hopper's TMA."""
     rank, d.dtype = d.pick(2, 1, 3), d.pick(*HALVES, "float32")
@@ -862,7 +874,7 @@ def attention(d):
 SMALL = [convolution, bias_gradient, matmul, copy, activation, softmax, pointwise, reduction]
 SMALL += [few_channels, filtering, complex_numbers, pooling, norm, lrn, random, indexing, remap]
 SMALL += [grid, ctc, recurrent, group_norm, scatter, top_k, cumsum, attention]
-SMALL += [quantization, quantized_product, result_dtype, far_reaching]
+SMALL += [quantization, quantized_product, result_dtype, far_reaching, size_one_axes]
 LARGE = [large_convolution, large_grouped, large_one_tap, large_matmul, large_batch_norm]
 LARGE += [large_tf32x3]
 FAMILIES = {family.__name__: family for family in SMALL + LARGE}

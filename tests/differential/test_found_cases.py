@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from support import REFERENCE
+from support import REFERENCE, small_integers
 
 from differential.arrays import data, shape_of_conv
 from differential.cases import Case
 from differential.judge import NAMES, check
-from pycudnn import Cudnn
+from pycudnn import ActivationDescriptor, Cudnn
 
 pytestmark = pytest.mark.gpu
 TUNED = {"mode": "tuned", "settings": {"engine": "auto", "tf32": True}}
@@ -305,6 +305,37 @@ def test_a_grouped_classic_float16_data_gradient_needs_no_workspace(layout):
         w, dy = (dnn.to_device(array, layout=layout) for array in (w, dy))
         dx = dnn.conv_backward_data(w, dy, (8, 12, 14, 14), groups=2)
         np.testing.assert_array_equal(dx.to_host(), expected)
+
+
+@pytest.mark.parametrize("workspace_limit", [0, 2**30])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float8_e4m3fn", "int8"])
+@pytest.mark.parametrize("epilogue", ["none", "residual", "activation"])
+@pytest.mark.parametrize(
+    ("x", "w"),
+    [
+        ((8, 64, 1, 1), (32, 64, 1, 1)),
+        ((3, 48, 1), (24, 48, 1)),
+        ((8, 1, 3, 3), (32, 1, 3, 3)),
+        ((5, 16, 1, 3), (64, 16, 1, 3)),
+        ((5, 65, 4, 4), (1, 65, 1, 1)),
+    ],
+)
+def test_every_candidate_places_a_result_that_lies_in_both_layouts(
+    x, w, epilogue, dtype, workspace_limit
+):
+    y = shape_of_conv(x, w)
+    x, w = small_integers(x, dtype), small_integers(w, dtype)
+    more = {
+        "none": {},
+        "residual": {"residual": small_integers(y, np.float16 if x.itemsize < 4 else dtype)},
+        "activation": {"activation": ActivationDescriptor("leaky_relu", coef=0.5)},
+    }[epilogue] | ({"dtype": "float16"} if x.itemsize == 1 else {})
+    expected = REFERENCE.conv(x, w, **more)
+    with Cudnn(tf32=True, engine="graph", workspace_limit=workspace_limit) as dnn:
+        np.testing.assert_array_equal(dnn.conv(x, w, **more), expected)
+        for candidate in dnn.candidates():
+            dnn.pin(candidate)
+            np.testing.assert_array_equal(dnn.conv(x, w, **more), expected, str(candidate))
 
 
 def test_ragged_attention_of_one_query_on_one_key_heeds_its_mask():

@@ -8,10 +8,12 @@ from pycudnn.problems.tensor import Tensor
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float8_e4m3fn"])
-def test_a_scaled_convolution_is_one_graph(dtype):
-    x, w = (Tensor.laid_out(s, dtype, "channels_last") for s in ((8, 64, 28, 28), (64, 64, 3, 3)))
+@pytest.mark.parametrize(("size", "taps"), [(28, 3), (1, 1)])
+def test_a_scaled_convolution_is_one_graph(size, taps, dtype):
+    shapes = (8, 64, size, size), (64, 64, taps, taps)
+    x, w = (Tensor.laid_out(shape, dtype, "channels_last") for shape in shapes)
     scale, bias = Tensor.dense((64, 1, 1, 1), "float32"), Tensor.dense((64,), "float16")
-    options = 1, 1, 1, 1, "cross_correlation", None, ("relu", 0.0), "zeros", "float16"
+    options = 1, taps // 2, 1, 1, "cross_correlation", None, ("relu", 0.0), "zeros", "float16"
     info, kernels = plan(convolution.SCALED_CONV, (x, w, None, scale, bias, None, None), options)
     assert (info.engine, info.fused, kernels) == ("graph", True, [])
 

@@ -8,7 +8,7 @@ from pycudnn.engines.kernel import source
 from pycudnn.ops import convolution, matmul, norm
 from pycudnn.problems.tensor import Tensor
 from pycudnn.runner.choosing import choose
-from pycudnn.runner.prepare import prepare
+from pycudnn.runner.prepare import checked, prepare
 
 X, W = (Tensor.laid_out(s, "float16", "channels_last") for s in ((8, 64, 28, 28), (64, 64, 3, 3)))
 
@@ -118,3 +118,21 @@ def test_a_gain_joins_the_epilogue_of_a_fused_convolution(channels, launches):
         call = dnn._runner.last_call
     steps = choose(call.op, call.problem, h200()).plan.parts
     assert (len(steps), steps[0].engine, steps[0].fused) == (launches, "graph", launches == 1)
+
+
+@pytest.mark.parametrize(
+    ("size", "taps", "layout", "offered"),
+    [
+        (1, 1, "channels_last", False),  # No operand shows that layout.
+        (3, 3, "channels_first", False),
+        (3, 3, "channels_last", True),
+        (2, 1, "channels_last", True),
+    ],
+)
+def test_no_compiled_kernel_is_given_channels_first_strides(size, taps, layout, offered):
+    """cuDNN offers one wherever the result is a single pixel, which lies in both layouts."""
+    shapes = (8, 64, size, size), (64, 64, taps, taps)
+    x, w = (Tensor.laid_out(shape, "float16", layout) for shape in shapes)
+    options = 1, 0, 1, 1, "cross_correlation", None, ("swish", 1.0)
+    problem = checked(convolution.CONV, [x, w, None, None, None], options, "none")
+    assert bool(list(convolution.graph.engines(problem, h200()).options)) == offered

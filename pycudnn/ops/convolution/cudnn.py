@@ -16,6 +16,7 @@ from pycudnn.engines.errata import (
     matching,
 )
 from pycudnn.ops.convolution.problem import Convolution, depth, products, shared_layout
+from pycudnn.ops.quantization.products import are_8_bit
 from pycudnn.problems.dtypes import FLOATS, HALVES
 from pycudnn.problems.options import INT_LIMIT
 from pycudnn.problems.problem import Problem
@@ -64,7 +65,10 @@ def is_misaligned_product(problem: Problem[Convolution]) -> bool:
 def layout(problem: Problem[Convolution]) -> Layout:
     """The layout to run in. The large tensors decide, so that only a filter need be repacked."""
     order = "yxw" if problem.params.direction == "backward_data" else "xyw"
-    return shared_layout(*(problem[name] for name in order))
+    tensors = [problem[name] for name in order]
+    if are_8_bit(problem["x"], problem["w"]) and not any(tensor.layout for tensor in tensors):
+        return "channels_last"  # cuDNN's 8-bit kernels have no other.
+    return shared_layout(*tensors)
 
 
 def laid_out(problem: Problem[Convolution], name: str, dtype: str | None = None) -> Tensor:

@@ -56,10 +56,20 @@ def _graph(problem: Problem[Convolution]) -> OperationGraph:
     return epilogue.with_epilogue(partial(add_product, problem), problem, addends, output)
 
 
+def _could_be_misread(problem: Problem[Convolution]) -> bool:
+    """Where x or y lies in both layouts, as single pixels do, the forward kernels that cuDNN
+    compiles take channels-first strides for channels-last ones, and misplace most elements.
+    """
+    first = problem.params.direction == "forward" and cudnn.layout(problem) == "channels_first"
+    return first and any(problem[name].is_in("channels_last") for name in "xy")
+
+
 def engines(problem: Problem[Convolution], target: Target) -> Answer:
     """cuDNN's engines for all of a problem whose operands lie as it wants."""
     tf32 = target.settings.tf32 or problem.params.exact_in_tf32
     errata = cudnn.errata(problem, target)
+    if _could_be_misread(problem):
+        target = replace(target, compiles=False)
     found = search(_graph(problem), target, tf32, cudnn.winograd_pays(problem), errata)
     of_cublaslt = [each.engine for each in errata if MISALIGNED_PRODUCT in each.traits]
     if of_cublaslt and target.settings.engine == "auto" and not problem.scales:
