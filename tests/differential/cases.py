@@ -471,9 +471,12 @@ def quantized_product(d):
         )
         depth, along = prod(second[1:]), [(s[0], *(1,) * (rank + 1)) for s in (first, second)]
     shape, integers = f"shape_of_{method}({first}, {second}{given})", d.flag()
+    scaled = d.pick(True, True, True, False)
     for name, own, values in zip(names, (first, second), (VALUES, ["normal", "integers"])):
         dtype = "int8" if integers else d.pick(FLOAT8S[0], *FLOAT8S)
-        d.data(name, own, dtype, *(["wide"] if integers else values))
+        d.data(
+            name, own, dtype, *(["integers"] if not scaled else ["wide"] if integers else values)
+        )
     result = d.pick(*DTYPES, *["int32"] * 2 * integers)
     given += f", bias={d.data('bias', (n,), result, 'normal')}" if d.flag() else ""
     given += d.residual(shape, result, "normal")
@@ -483,9 +486,12 @@ def quantized_product(d):
         case = d.case(call, "products", scales=False, engines=engines, tunes=True)
     else:
         size = 2.0 ** -(depth.bit_length() // 4 + 6 * integers)
-        scales = [scale_of(d, f"{name}_scale", own, size) for name, own in zip(names, along)]
+        scales, scaling = ["1", "1"], ""
+        if scaled:
+            scales = [scale_of(d, f"{name}_scale", own, size) for name, own in zip(names, along)]
+            scaling = f", scales=({', '.join(scales)})"
         given += f"{activation_option(d)}, dtype={result!r}"
-        call = f"dnn.{method}({', '.join(names)}, scales=({', '.join(scales)}){given})"
+        call = f"dnn.{method}({', '.join(names)}{scaling}{given})"
         wide = ", ".join(f"widest({name}) * {scale}" for name, scale in zip(names, scales))
         case = d.case(call, "products", engines=engines, tunes=True)
         case = replace(case, meaning=f"dnn.{method}({wide}{given})")

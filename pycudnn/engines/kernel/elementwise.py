@@ -91,6 +91,8 @@ def elementwise_plan(
     defines["RESULT"] = " + ".join([f"scaled({result}, call)", *(each.name for each in addends)])
     if problem.activation:
         defines["ACTIVATION"], scalars = ACTIVATIONS[problem.activation[0]][0], [*scalars, "coef"]
+        # The activation's result goes back into this type, which a sum of int8 would make int32.
+        defines["RESULT"] = f"value_t({defines['RESULT']})"
     if transposed := _transposed(inputs, axes):
         staged, axis = transposed
         access = ["VECTOR" if operand.has_memory else "POSITION" for operand in operands]

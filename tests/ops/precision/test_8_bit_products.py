@@ -160,6 +160,18 @@ def test_a_batch_that_shares_its_weights_and_its_residual(dnn, dtype, kind):
 
 
 @each_type
+@pytest.mark.parametrize("result", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("mode", ["sigmoid", "leaky_relu"])
+def test_an_unscaled_product_is_activated_as_a_float(held, mode, result, dtype):
+    a, b = small_integers((6, 16), dtype), small_integers((16, 5), dtype)
+    expected = REFERENCE.activation(wide(a) @ wide(b), mode)
+    close = {"rtol": 1e-3, "atol": 1e-6}
+    np.testing.assert_allclose(held.matmul(a, b, activation=mode, dtype=result), expected, **close)
+    y = held.conv(a.T[None], b.T[..., None], activation=mode, dtype=result)
+    np.testing.assert_allclose(y[0].T, expected, **close)
+
+
+@each_type
 def test_a_half_result_is_scaled_before_it_is_rounded(held, dtype):
     a = np.full((16, 64), 96, dtype)
     found = held.matmul(a, a.T, [1], scales=(2**-5, 2**-5), dtype="float16", activation="gelu")
