@@ -150,8 +150,8 @@ ERRATA = (
         ("float16", DEPTHWISE),
         remedy="barred, and avoided by classic calls",
     ),
-    # These call cuBLASLt, and let it split a sum in any way. Only its kernels for misaligned rows
-    # then keep the parts in the result's type, which they do for sums of as few as 9 terms.
+    # These call cuBLASLt, and let it split a sum in any way. On Hopper, only its kernels for
+    # misaligned rows then keep the parts in the result's type, even for a sum of 9 terms.
     *(
         Erratum(
             operation,
