@@ -471,13 +471,11 @@ def quantized_product(d):
         )
         depth, along = prod(second[1:]), [(s[0], *(1,) * (rank + 1)) for s in (first, second)]
     shape, integers = f"shape_of_{method}({first}, {second}{given})", d.flag()
-    scaled = d.pick(True, True, True, False)
+    result = d.pick(*DTYPES, *["int32"] * 2 * integers)
+    unscaled = result != "int32" and d.pick(False, False, False, True)
     for name, own, values in zip(names, (first, second), (VALUES, ["normal", "integers"])):
         dtype = "int8" if integers else d.pick(FLOAT8S[0], *FLOAT8S)
-        d.data(
-            name, own, dtype, *(["integers"] if not scaled else ["wide"] if integers else values)
-        )
-    result = d.pick(*DTYPES, *["int32"] * 2 * integers)
+        d.data(name, own, dtype, *(["integers"] if unscaled else ["wide"] if integers else values))
     given += f", bias={d.data('bias', (n,), result, 'normal')}" if d.flag() else ""
     given += d.residual(shape, result, "normal")
     engines = "graph", "classic", "kernel"
@@ -487,7 +485,7 @@ def quantized_product(d):
     else:
         size = 2.0 ** -(depth.bit_length() // 4 + 6 * integers)
         scales, scaling = ["1", "1"], ""
-        if scaled:
+        if not unscaled:
             scales = [scale_of(d, f"{name}_scale", own, size) for name, own in zip(names, along)]
             scaling = f", scales=({', '.join(scales)})"
         given += f"{activation_option(d)}, dtype={result!r}"

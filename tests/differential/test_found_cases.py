@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from against_reference import assert_every_candidate_gives
 from support import REFERENCE, small_integers
 
 from differential.arrays import data, shape_of_conv
@@ -227,22 +228,16 @@ def test_every_candidate_rounds_a_float16_data_gradient_once(x, w, engine):
     w += 1  # The sums are exact in float32, and have more bits than float16 does.
     expected = REFERENCE.conv_backward_data(w.astype(float), dy.astype(float), x).astype(w.dtype)
     with Cudnn(engine=engine) as dnn:
-        np.testing.assert_array_equal(dnn.conv_backward_data(w, dy, x), expected)
-        for candidate in dnn.candidates():
-            dnn.pin(candidate)
-            np.testing.assert_array_equal(dnn.conv_backward_data(w, dy, x), expected)
+        assert_every_candidate_gives(dnn, lambda: dnn.conv_backward_data(w, dy, x), expected)
 
 
 def assert_every_candidate_is_exact(x, dy, w, options, engine, layout):
     expected = REFERENCE.conv_backward_filter(x, dy, w, **options)
     with Cudnn(engine=engine) as dnn:
         x, dy = (dnn.to_device(array, layout=layout) for array in (x, dy))
-        dw = dnn.conv_backward_filter(x, dy, w, **options)
-        np.testing.assert_array_equal(dw.to_host(), expected)
-        for candidate in dnn.candidates():
-            dnn.pin(candidate)
-            dw = dnn.conv_backward_filter(x, dy, w, **options)
-            np.testing.assert_array_equal(dw.to_host(), expected, str(candidate))
+        assert_every_candidate_gives(
+            dnn, lambda: dnn.conv_backward_filter(x, dy, w, **options), expected
+        )
 
 
 @pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
@@ -332,10 +327,7 @@ def test_every_candidate_places_a_result_that_lies_in_both_layouts(
     }[epilogue] | ({"dtype": "float16"} if x.itemsize == 1 else {})
     expected = REFERENCE.conv(x, w, **more)
     with Cudnn(tf32=True, engine="graph", workspace_limit=workspace_limit) as dnn:
-        np.testing.assert_array_equal(dnn.conv(x, w, **more), expected)
-        for candidate in dnn.candidates():
-            dnn.pin(candidate)
-            np.testing.assert_array_equal(dnn.conv(x, w, **more), expected, str(candidate))
+        assert_every_candidate_gives(dnn, lambda: dnn.conv(x, w, **more), expected)
 
 
 def test_ragged_attention_of_one_query_on_one_key_heeds_its_mask():

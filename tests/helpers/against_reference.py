@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import FLOATS, REFERENCE, assert_equal, assert_within, viewed, wide
+from support import FLOATS, REFERENCE, assert_equal, assert_within, host, viewed, wide
 
 from pycudnn import Cudnn
 
@@ -23,6 +23,14 @@ def each_engine(*engines, **settings):
             assert plan is None or plan.algorithm == "empty" or plan.engine == engine
 
     return handle
+
+
+def assert_every_candidate_gives(dnn, call, expected):
+    """Runs `call()` on the default plan, and then pinned to each candidate."""
+    np.testing.assert_array_equal(host(call()), expected)
+    for candidate in dnn.candidates():
+        dnn.pin(candidate)
+        np.testing.assert_array_equal(host(call()), expected, str(candidate))
 
 
 def exactly(array):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from absent_gpu import card
-from against_reference import check
+from against_reference import assert_every_candidate_gives, check
 from convolution_passes import PASSES, Layer
 from differential.arrays import data
 from support import REFERENCE, small_integers
@@ -51,11 +51,7 @@ def test_every_candidate_rounds_once(name, x, outputs, layout, dtype, engine):
     expected = CALLS[name](REFERENCE, *arrays, bias)
     with Cudnn(engine=engine) as dnn:
         operands = *(dnn.to_device(array, layout=layout) for array in arrays), dnn.to_device(bias)
-        np.testing.assert_array_equal(CALLS[name](dnn, *operands).to_host(), expected)
-        for candidate in dnn.candidates():
-            dnn.pin(candidate)
-            found = CALLS[name](dnn, *operands).to_host()
-            np.testing.assert_array_equal(found, expected, str(candidate))
+        assert_every_candidate_gives(dnn, lambda: CALLS[name](dnn, *operands), expected)
 
 
 @pytest.mark.parametrize("view", ["first", "last"])
