@@ -60,6 +60,17 @@ def data_like(array, kind, seed):
     return data(array.shape, array.dtype, kind, seed)
 
 
+def spelling(x, labels, lengths, label_lengths, margin):
+    """Scores such as a trained network's, in which one alignment of each label leads."""
+    x = x.copy()
+    for n, (label, length, count) in enumerate(zip(labels, lengths, label_lengths)):
+        states = np.zeros(2 * count + 1, int)
+        states[1::2] = label[:count]
+        steps = np.arange(length)
+        x[steps, n, states[(2 * steps + 1) * len(states) // (2 * length)]] += x.dtype.type(margin)
+    return x
+
+
 def shape_of_conv(x_shape, w_shape, **options):
     return x_shape[0], *REFERENCE.conv(
         np.ones((0, *x_shape[1:])), np.ones(w_shape), **options

@@ -801,6 +801,8 @@ def ctc(d):
     d.let("labels", f"1 + abs(data({(batch, width)}, 'int32', 'wide') % {classes - 1})")
     d.let("lengths", f"np.array({d.each(batch, 0, steps) if d.flag() else (steps,) * batch})")
     d.let("label_lengths", f"np.array({d.each(batch, 0, width)})")
+    if margin := d.pick(0, 0, 0, 12, 20, 50):
+        d.let("x", f"spelling({', '.join(d.arrays.values())}, {margin})")
     call = f"dnn.ctc_loss(x, labels, lengths, label_lengths, gradient={d.pick(True, False)})"
     case = d.case(call, "terms", scales=False)
     # Labels on the host come with their lengths on the host.

@@ -26,6 +26,7 @@ from differential.arrays import (
     perturbed,
     shape_of_conv,
     shape_of_matmul,
+    spelling,
     widest,
 )
 from pycudnn import ActivationDescriptor, Cudnn, NotSupportedError, RnnDescriptor
@@ -36,7 +37,7 @@ CONTRACT["float8"] = 2e-3
 """The guide's bounds on the relative error of a convolution or matmul of normal data."""
 
 NAMES = {"np": np, "cpu": REFERENCE, "RnnDescriptor": RnnDescriptor}
-NAMES |= {"widest": widest, "ActivationDescriptor": ActivationDescriptor}
+NAMES |= {"widest": widest, "spelling": spelling, "ActivationDescriptor": ActivationDescriptor}
 NAMES |= {
     function.__name__: function for function in (data, data_like, shape_of_conv, shape_of_matmul)
 }

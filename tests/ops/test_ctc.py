@@ -111,6 +111,29 @@ def test_an_impossible_alignment_is_an_infinite_loss(held):
     np.testing.assert_allclose(dx[:, 2:3], alone[1], atol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("margin", [8, 16, 20, 40, 80, np.inf])
+def test_a_certain_label_has_no_gradient(held, dtype, margin):
+    # Each step has the classes that lead by the margin. The last sample's label is a wrong one.
+    leading = [
+        [[1], [1], [0], [2], [0], [2]],
+        [[0, 3], [3], [0, 3], [0], [0], [0]],
+        [[4], [0], [0], [0], [0], [0]],
+        [[1], [1], [0], [2], [0], [3]],
+    ]
+    x = np.full((6, 4, 5), -margin, dtype)
+    for n, steps in enumerate(leading):
+        for t, classes in enumerate(steps):
+            x[t, n, classes] = 0
+    labels, lengths = [[1, 2, 2], [3], [4], [1, 2, 2]], [6, 6, 1, 6]
+    loss, dx = held.ctc_loss(x, labels, lengths)
+    right_loss, right_dx = REFERENCE.ctc_loss(wide(x), labels, lengths)
+    assert right_loss[:3].max() < 0.01 < right_loss[3]
+    np.testing.assert_allclose(loss, right_loss, 1e-6, 2e-6)
+    assert_within(dx[:, :3], right_dx[:, :3], 1, 1 if x.itemsize == 2 else 16)
+    np.testing.assert_allclose(wide(dx[:, 3]), right_dx[:, 3], atol=4e-3)
+
+
 def test_empty_labels(dnn):
     x = np.zeros((3, 3, 4), np.float32)
     loss, dx = dnn.ctc_loss(x, [[], [], []], [3, 1, 0])

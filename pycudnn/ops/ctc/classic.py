@@ -22,6 +22,7 @@ from pycudnn.problems.tensor import Tensor
 _MAX_WIDTH = 255
 _MAX_SINGLE_STEPS = 256
 """cuDNN sums log probabilities in the type of x, and their error grows with the steps."""
+_SMALL_LOSS = 0.25
 
 
 def plan(problem: Problem[Ctc], target: Target) -> Answer:
@@ -63,12 +64,15 @@ class _Call:
         query = *descriptors, *integers, self.algorithm, self.ctc
         self.workspace = max(raw.cudnnGetCTCLossWorkspaceSize(*query), 16)
 
+    def _download(self, tensor: Tensor, address: int) -> NDArray[Any]:
+        array = np.empty(tensor.shape, tensor.dtype)
+        self.queue.download(native.address_of(array), address, tensor.nbytes)
+        return array
+
     def _fetch(self, pointers: dict[str, int], name: str, absent: object) -> list[Any]:
         if not (tensor := self.problem.operands[name]):
             return [absent] * self.x.shape[1]
-        array = np.empty(tensor.shape, tensor.dtype)
-        self.queue.download(native.address_of(array), pointers[name], tensor.nbytes)
-        return list(array.tolist())
+        return list(self._download(tensor, pointers[name]).tolist())
 
     def _refuse_underflow(self, x: NDArray[Any], lengths: list[int]) -> None:
         """cuDNN 9.19 forms the probabilities themselves, and drops the paths through any that
@@ -83,6 +87,14 @@ class _Call:
         number = np.dtype(tensor.dtype).type(value)
         raw.cudnnSetTensor(self.handle, calls.tensor_descriptor(tensor), address, number)
 
+    def _repair_certain_symbols(self, address: int, likely: list[int]) -> None:
+        """A gradient is a symbol's probability less its share of the paths. cuDNN 9.19 leaves out
+        the share where both round to 1. No right gradient exceeds its loss, so those stand out."""
+        dx = self._download(self.x, address)
+        part = dx[:, likely]
+        dx[:, likely] = np.subtract(part, 1, out=part, where=part > 2 * _SMALL_LOSS)
+        self.queue.upload(address, native.address_of(dx), dx.nbytes)
+
     def launch(self, scratch: int, *addresses: int) -> None:
         pointers = dict(zip(self.problem.operands, addresses))
         if self.queue.device.is_capturing(self.queue.native.stream):
@@ -91,8 +103,7 @@ class _Call:
         rows = self._fetch(pointers, "labels", [])
         lengths = self._fetch(pointers, "lengths", steps)
         counts = self._fetch(pointers, "label_lengths", width)
-        x = np.empty(self.x.shape, self.x.dtype)
-        self.queue.download(native.address_of(x), pointers["x"], x.nbytes)
+        x = self._download(self.x, pointers["x"])
         # cuDNN gives a loss of 0 where no alignment exists, checks no range, and keeps a NaN out of
         # most of the gradient. Such a sample runs as a harmless one, and is then overwritten.
         symbols, known, spoiled = [], {}, {}
@@ -128,6 +139,9 @@ class _Call:
             self._fill(
                 Tensor.dense([1], self.x.dtype), pointers["loss"] + n * self.x.itemsize, loss
             )
+        likely = [n for n, loss in losses if loss < _SMALL_LOSS and n not in known]
+        if likely and self.dx_desc:
+            self._repair_certain_symbols(pointers["dx"], likely)
         for n, length in enumerate(lengths if self.dx_desc else []):
             # cuDNN leaves the gradient unwritten past a sequence's end.
             start = spoiled.get(n, 0) if n in known else length
