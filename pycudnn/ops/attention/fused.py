@@ -26,6 +26,9 @@ from pycudnn.problems.tensor import Shape, Tensor, ceil_div
 from pycudnn.runner.adapters import first_plan
 
 _MAX_SHARED = 64
+_HIDDEN_STATS = -(2**24)
+"""cuDNN's backward pass takes each weight from its query's stats, the log of the sum in float32.
+A bias that puts those below this absorbs the log, and every key would then get a weight of 1."""
 
 
 class _Launches:
@@ -130,7 +133,8 @@ class _Launches:
         may_see_none |= any(name in problem.tensors for name in ADDENDS)
         if is_backward(problem) and (self.ragged or may_see_none):
             self.scratch("stats", rows, zeros=self.ragged)
-            self.stage("stats", given, staged, "x == -INFINITY ? 0 : x")
+            hidden = _HIDDEN_STATS if "bias" in problem.tensors else "-INFINITY"
+            self.stage("stats", given, staged, f"x <= {hidden} ? 0 : x")
         elif self.ragged:
             copy = kernel_copy.plan(copy_problem(staged, given), self.target)
             self.after.insert(0, (copy, {"x": self.scratch("stats", rows), "out": "stats"}))

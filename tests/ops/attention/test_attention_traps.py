@@ -3,6 +3,7 @@
 test_attention.py has those that are plain options: the key mask, lengths of 0, and odd strides.
 """
 
+import ml_dtypes
 import numpy as np
 import pytest
 from attention_cases import assert_all_near, by_definition, case, weights
@@ -54,6 +55,38 @@ def test_a_scale_that_is_not_positive(dnn, scale, causal):
     y, saved = dnn.attention_training(*arrays[:3], scale=scale, causal=causal)
     results = y, *dnn.attention_backward(arrays[3], saved)
     assert_all_near(results, by_definition(*arrays, scale=scale, causal=causal), np.float16)
+
+
+PADDING = 9
+FILLS = [-(2.0**25), -1e9, -1e30, float(ml_dtypes.finfo(BFLOAT16).min)]
+
+
+def left_padded(fill, whole_mask):
+    """A causal call whose first keys a bias hides, and with them all that the first queries see."""
+    *arrays, _ = case(lengths=(160, 160), widths=(64, 64)).arrays(BFLOAT16)
+    seen = (np.arange(160) >= PADDING) & (np.tri(160, dtype=bool) if whole_mask else True)
+    return *arrays, {"bias": np.where(seen, 0, fill).astype(BFLOAT16), "causal": not whole_mask}
+
+
+@ways(*EVERY)
+@pytest.mark.parametrize("whole_mask", [False, True])
+@pytest.mark.parametrize("fill", [-1e4, -1e7, *FILLS])
+def test_a_large_negative_bias_masks_the_keys_of_the_other_queries(way, fill, whole_mask):
+    q, k, v, dy, options = left_padded(fill, whole_mask)
+    dy[:, :, :PADDING] = 0
+    y, *gradients = way.both_passes(q, k, v, dy, options)
+    right_y, *right = by_definition(q, k, v, dy, **left_padded(-np.inf, whole_mask)[4])
+    assert np.isfinite(wide(y)).all()
+    assert_all_near([y[:, :, PADDING:], *gradients], [right_y[:, :, PADDING:], *right], BFLOAT16)
+
+
+@ways(*FUSED, on_gpu("ragged", deterministic=True))
+@pytest.mark.parametrize("whole_mask", [False, True])
+@pytest.mark.parametrize("fill", FILLS)
+def test_a_query_whose_scores_a_bias_absorbs_passes_no_gradient(way, fill, whole_mask):
+    _, *gradients = way.both_passes(*left_padded(fill, whole_mask))
+    *arrays, hidden = left_padded(-np.inf, whole_mask)
+    assert_all_near(gradients, by_definition(*arrays, **hidden)[1:], BFLOAT16)
 
 
 @ways(*EVERY)
