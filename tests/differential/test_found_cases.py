@@ -253,6 +253,18 @@ def test_every_candidate_rounds_a_depthwise_filter_gradient_once(dtype, engine, 
     assert_every_candidate_is_exact(x, dy, (32, 1, taps, taps), options, engine, layout)
 
 
+@pytest.mark.filterwarnings("ignore:.*a classic call may run that engine")
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("channels", "rank"), [(1, 3), (4, 3), (1, 2)])
+def test_every_classic_candidate_rounds_a_strided_filter_gradient_once(channels, rank, dtype):
+    """cuDNN 9.19 offers algo_3 for the first of these. The sums are exact in float32."""
+    x, w = (19, 32, *[12] * rank), (32, channels, *[2] * rank)
+    options = {"stride": 2, "padding": 1, "groups": 32 // channels}
+    y = shape_of_conv(x, w, **options)
+    x, dy = data(x, dtype, "integers"), data(y, dtype, "integers", 1, 33)
+    assert_every_candidate_is_exact(x, dy, w, options, "classic", "channels_first")
+
+
 @pytest.mark.filterwarnings("ignore:engine (24|47) of cuDNN's backward_filter")
 @pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
 @pytest.mark.parametrize("engine", ["auto", "classic"])

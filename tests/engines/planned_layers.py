@@ -143,6 +143,17 @@ def test_an_unnamed_algo_1_runs_in_float32_where_engine_24_or_47_leads(dtype, mo
     assert seen == {"float32", dtype}
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("algorithm", ["algo_0", "algo_3"])
+def test_an_unnamed_algorithm_with_atomics_runs_in_float32(algorithm, dtype, monkeypatch):
+    monkeypatch.setattr(classic._Call, "_plan", lambda call, *_: Rewrite(call._problem))
+    for name, runs_in in (None, "float32"), (algorithm, dtype):
+        layer = LAYERS["3x3"]._replace(algorithm=name)
+        problem = layer.problem("backward_filter", dtype, LAYOUTS[0])
+        call = classic._Call(problem, card(90, engine="classic"), graph.first_adds_in_half)
+        assert call._answer(None, algorithm, False).problem.output.dtype == runs_in
+
+
 @each_card
 def test_bfloat16_is_widened_only_where_the_card_lacks_it(architecture):
     for direction in PASSES:

@@ -125,13 +125,14 @@ class _Call:
         return Choices([Choice("", lambda: widened), as_it_is])
 
     def _adds_in_half(self, algorithm: str) -> bool:
-        """The atomics of algo_0 add in the type of the result. So do some engines of algo_1 and of
-        implicit_precomp_gemm, which run one where the heuristics put it first, whatever its notes.
+        """The atomics of algo_0 and algo_3 add in the type of the result. So do some engines of
+        algo_1 and of implicit_precomp_gemm, which run one where the heuristics put it first,
+        whatever its notes.
         """
         problem = self._problem
         geometry, dtype = problem.params, problem.output.dtype
         if dtype not in HALVES or algorithm not in ("algo_1", "implicit_precomp_gemm"):
-            return dtype in HALVES and algorithm == "algo_0"
+            return dtype in HALVES and algorithm in ("algo_0", "algo_3")
         errata = cudnn.errata(problem, self._target)
         avoided = {each.engine for each in errata if each.remedy.endswith("by classic calls")}
         # Only where channels are few does it run engine 2 though that is not first.
