@@ -101,6 +101,17 @@ def test_a_product_with_a_bias_is_one_graph(activation):
     assert (info.fused, kernels) == (True, [])
 
 
+@pytest.mark.parametrize("scaling", ["none", "accumulate", "general"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+@pytest.mark.parametrize(("k", "ending"), [(2**18, ""), (2**20 + 8, " in 17 pieces")])
+def test_a_sum_that_is_too_long_for_tensor_cores_is_cut(k, ending, dtype, scaling):
+    a, b, bias, out = (Tensor.dense(s, dtype) for s in ((2, 8, k), (k, 8), (8,), (2, 8, 8)))
+    held = {"engine": "graph", "tf32": True, "workspace_limit": 0}
+    info, _ = plan(matmul.MATMUL, (a, b, bias, None, out), (None,), scaling, **held)
+    assert info.algorithm.partition(",")[2] == ending
+    assert not ending or dtype == "float32" or "out: held as float32" in info.copies
+
+
 def test_a_float32_result_of_half_factors_is_one_graph_with_its_bias():
     a, bias = Tensor.dense((128, 128), "float16"), Tensor.dense((128,), "float32")
     info, kernels = plan(matmul.MATMUL, (a, a, bias, None, None), (None, "float32"), engine="graph")

@@ -20,6 +20,7 @@ from pycudnn.engines.kernel import copy as kernel_copy
 from pycudnn.engines.plan import renamed
 from pycudnn.engines.steps import in_turn
 from pycudnn.errors import CudaError, OutOfMemoryError
+from pycudnn.ops.matmul import long_sums
 from pycudnn.ops.matmul.stacks import (
     alignment,
     as_stacks,
@@ -124,16 +125,17 @@ def _scaled(
     return multiply_scaled, ["alpha", "factor", *used.values(), *arguments]
 
 
+def _setting(algorithm: object, name: str) -> int:
+    value, written = ffi.new("int32_t *"), ffi.new("size_t *")
+    code = getattr(lib, f"CUBLASLT_ALGO_CONFIG_{name}")
+    call_cublas(lib.cublasLtMatmulAlgoConfigGetAttribute, algorithm, code, value, 4, written)
+    return int(value[0])
+
+
 def _configuration(algorithm: object) -> tuple[int, ...]:
     """What selects an algorithm's kernel. Into how many parts it splits a sum does not."""
-    value, written = ffi.new("int32_t *"), ffi.new("size_t *")
-
-    def read(name: str) -> int:
-        code = getattr(lib, f"CUBLASLT_ALGO_CONFIG_{name}")
-        call_cublas(lib.cublasLtMatmulAlgoConfigGetAttribute, algorithm, code, value, 4, written)
-        return int(value[0])
-
     names = "ID", "TILE_ID", "STAGES_ID", "CUSTOM_OPTION", "REDUCTION_SCHEME"
+    read = partial(_setting, algorithm)
     return *map(read, names), min(read("SPLITK_NUM"), 2)
 
 
@@ -203,9 +205,13 @@ def _algorithms(problem: Problem[None], target: Target) -> Answer:
         form = compute, problem.scaling, d.shape[1] == 1, *turned.values(), *alignments.values()
         return replace(made, fused=True, kernel=(*_configuration(algorithm), *form))
 
-    names = {
-        place: f"cublasLtMatmul {place}" for place in range(count[0]) if not found[place].state
-    }
+    places = [place for place in range(count[0]) if not found[place].state]
+    if long_sums.drifts(problem, target):
+        parts = {place: _setting(found[place].algo, "SPLITK_NUM") for place in places}
+        places = [place for place in places if not long_sums.drifts(problem, target, parts[place])]
+        if not places:
+            return long_sums.in_pieces(problem)
+    names = {place: f"cublasLtMatmul {place}" for place in places}
     return Choices(Choice(name, partial(planned, name, place)) for place, name in names.items())
 
 

@@ -8,6 +8,7 @@ from pycudnn.engines.errata import matching
 from pycudnn.engines.graph import epilogue
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
+from pycudnn.ops.matmul import long_sums
 from pycudnn.ops.matmul.stacks import (
     alignment,
     as_stacks,
@@ -63,6 +64,8 @@ def plan(problem: Problem[None], target: Target) -> Answer:
     if problem["a"].dtype == "float32" and not target.settings.tf32:
         # In 9.19 the one engine that has no note of tensor cores uses TF32 all the same.
         return Refusal("cuDNN's float32 products need tf32=True")
+    if long_sums.drifts(problem, target):  # cuDNN does not tell whether an engine splits it.
+        return long_sums.in_pieces(problem)
     fuses = (
         epilogue.fuses(problem) and suits_an_epilogue(problem) and "residual" not in problem.tensors
     )

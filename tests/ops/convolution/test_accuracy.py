@@ -158,3 +158,19 @@ def test_every_plan_of_a_long_product_meets_the_contract(gpu, dtype, k, bound):
     expected, operands = wide(a) @ wide(b), [gpu.to_device(each) for each in (a, b)]
     for result in each_candidate(gpu, lambda: gpu.matmul(*operands)):
         assert error(result, expected) < bound, gpu.last_plan
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("activation", [None, "relu"])
+@pytest.mark.parametrize("engine", ["classic", "graph"])
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_tensor_cores_meet_the_contract_with_no_workspace_to_split_a_sum(dtype, engine, activation):
+    """They truncate as they add, which over all of this sum would cost 3e-3, or 6e-3 in TF32."""
+    k = 2**21 + 8
+    a, b, bias = normal((8, k), dtype), normal((k, 8), dtype, 1), normal((8,), dtype, 2)
+    expected = wide(a) @ wide(b)
+    expected = np.maximum(expected + wide(bias), 0) if activation else expected
+    with Cudnn(engine=engine, tf32=True, workspace_limit=0) as dnn:
+        operands = [dnn.to_device(each) for each in (a, b, bias)[: 3 if activation else 2]]
+        for result in each_candidate(dnn, lambda: dnn.matmul(*operands, activation=activation)):
+            assert error(result, expected) < 2e-3, dnn.last_plan
