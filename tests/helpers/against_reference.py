@@ -25,12 +25,17 @@ def each_engine(*engines, **settings):
     return handle
 
 
-def assert_every_candidate_gives(dnn, call, expected):
-    """Runs `call()` on the default plan, and then pinned to each candidate."""
-    np.testing.assert_array_equal(host(call()), expected)
+def each_candidate(dnn, call):
+    """The result of the default plan, and then of each that tuning may pick."""
+    yield call()
     for candidate in dnn.candidates():
         dnn.pin(candidate)
-        np.testing.assert_array_equal(host(call()), expected, str(candidate))
+        yield call()
+
+
+def assert_every_candidate_gives(dnn, call, expected):
+    for result in each_candidate(dnn, call):
+        np.testing.assert_array_equal(host(result), expected, str(dnn.last_plan))
 
 
 def exactly(array):

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from against_reference import each_candidate
 from support import FLOATS, REFERENCE, assert_equal, host, normal, small_integers, viewed, wide
 
 from pycudnn import Cudnn, NotSupportedError, RnnDescriptor, disk_cache
@@ -19,14 +20,6 @@ PASSES = {
 
 def error(result, expected):
     return np.linalg.norm(wide(result) - expected) / np.linalg.norm(expected)
-
-
-def each_candidate(dnn, call):
-    """The result of the default plan, and then of each that tuning may pick."""
-    yield call()
-    for candidate in dnn.candidates():
-        dnn.pin(candidate)
-        yield call()
 
 
 @pytest.mark.gpu
