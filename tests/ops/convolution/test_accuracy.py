@@ -145,6 +145,23 @@ def test_every_plan_of_a_long_filter_gradient_meets_the_contract(gpu, shape, dty
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "batch"), [("f2", 128), ("f4", 64)])
+def test_every_plan_of_a_wide_layers_long_filter_gradient_meets_the_contract(dtype, batch):
+    """Such a filter fills the GPU with tiles, so cuDNN has no reason to split its sums. Unsplit,
+    tensor cores would truncate them by 3e-3.
+    """
+    given = {"w_shape": (256, 256, 3, 3), "padding": 1}
+    with Cudnn(tf32=True) as dnn:
+        draw = partial(dnn.random_normal, (batch, 128, 128, 256), dtype)
+        x, dy = (draw(dnn.dropout_state(seed)).transpose(0, 3, 1, 2) for seed in (0, 1))
+        # With the channels last, float64 may get cuDNN's naive engine.
+        exact = (dnn.copy(each, out=dnn.empty(each.shape, "f8")) for each in (x, dy))
+        expected = wide(dnn.conv_backward_filter(*exact, **given))
+        for result in each_candidate(dnn, lambda: dnn.conv_backward_filter(x, dy, **given)):
+            assert error(result, expected) < 2e-3, dnn.last_plan
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize(("dtype", "k", "bound"), [("f4", 2**23, 5e-5), ("f2", 2**20, 2e-3)])
 def test_every_plan_of_a_long_product_meets_the_contract(gpu, dtype, k, bound):
     a, b = normal((8, k), dtype), normal((k, 8), dtype)
