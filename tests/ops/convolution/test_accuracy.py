@@ -155,7 +155,7 @@ def test_every_plan_of_a_wide_layers_long_filter_gradient_meets_the_contract(dty
         draw = partial(dnn.random_normal, (batch, 128, 128, 256), dtype)
         x, dy = (draw(dnn.dropout_state(seed)).transpose(0, 3, 1, 2) for seed in (0, 1))
         # With the channels last, float64 may get cuDNN's naive engine.
-        exact = (dnn.copy(each, out=dnn.empty(each.shape, "f8")) for each in (x, dy))
+        exact = (dnn.copy(each, dtype="f8", layout="channels_first") for each in (x, dy))
         expected = wide(dnn.conv_backward_filter(*exact, **given))
         for result in each_candidate(dnn, lambda: dnn.conv_backward_filter(x, dy, **given)):
             assert error(result, expected) < 2e-3, dnn.last_plan
