@@ -86,6 +86,8 @@ class Plan:
         needs_repair: it gets some values wrong, such as NaN, so another pass must go over them.
         fused: one library kernel computes the product, its addends and its activation.
         kernel: what tells its kernel from the library's others, where `algorithm` does not.
+        tensor_cores: whether a library's kernel uses them. None where it does not tell.
+        split_k: into how many parts that kernel is known to split each sum.
         slow: it takes many times as long as the usual plans, on a problem large enough to matter.
         steps: how many plans it runs in turn.
         runs_alone: it may use state that no operand shows, such as the streams and the workspace
@@ -109,6 +111,8 @@ class Plan:
     parts: tuple[Any, ...] = ()
     provisional: bool = False
     uncompiled: bool = False
+    tensor_cores: bool | None = None
+    split_k: int = 1
 
     @property
     def scratch(self) -> int:

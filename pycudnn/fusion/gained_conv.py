@@ -6,7 +6,7 @@ from pycudnn.engines import Answer, Refusal, Target
 from pycudnn.engines.graph import epilogue
 from pycudnn.engines.graph.operation_graph import OperationGraph
 from pycudnn.engines.graph.planning import search
-from pycudnn.ops.convolution import CONV, cudnn, graph
+from pycudnn.ops.convolution import CONV, cudnn, graph, pieces
 from pycudnn.ops.convolution.problem import Convolution
 from pycudnn.problems.dtypes import HALVES
 from pycudnn.problems.options import INT_LIMIT
@@ -31,6 +31,8 @@ def _graph(problem: Problem[Convolution], target: Target) -> Answer:
     conv, gain = _without_gain(problem), cudnn.laid_out(problem, "gain")
     if not _pays(conv, target) or (conv.has_epilogue and not epilogue.fuses(conv)):
         return Refusal("one graph would not pay")
+    if pieces.parts_needed(conv, target) > 1:
+        return Refusal("a sum is too long for tensor cores")
     conformed = cudnn.conform(
         conv, target, even=False, scales=False, mixes=False, fuses=True, max_batch=INT_LIMIT
     )

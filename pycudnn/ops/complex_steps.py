@@ -11,6 +11,7 @@ from typing import Any
 
 from pycudnn.engines.answers import Composition
 from pycudnn.ops.copy import COPY
+from pycudnn.problems.copy import copy_problem
 from pycudnn.problems.dtypes import COMPLEX
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Shape, Tensor
@@ -34,6 +35,10 @@ _COPY = unheld(COPY)
 def copy(steps: Composer, source: Value, result: Value, factor: float = 1.0) -> Value:
     """Adds a copy or a cast, of any rank."""
     return steps.call(_COPY, source, result, options=(result.tensor.dtype, None), alpha=factor)
+
+
+def zero(steps: Composer, result: Value) -> None:
+    steps.vary(_COPY, copy_problem(None, result.tensor), {"out": result})
 
 
 def part(value: Value, imaginary: bool) -> Value:

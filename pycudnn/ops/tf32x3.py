@@ -21,9 +21,7 @@ from pycudnn.engines import Answer, Choice, Choices, Engine, Plan, Rewrite, Spli
 from pycudnn.engines.kernel.elementwise import elementwise_plan
 from pycudnn.engines.kernel.source import named
 from pycudnn.engines.reference.arrays import Array, engine
-from pycudnn.ops.complex_steps import unheld
-from pycudnn.ops.copy import COPY
-from pycudnn.problems.copy import copy_problem
+from pycudnn.ops.complex_steps import zero
 from pycudnn.problems.problem import Problem
 from pycudnn.problems.tensor import Tensor, ceil_div
 from pycudnn.runner.composition import Composer, Value
@@ -102,7 +100,6 @@ def _reference(problem: Problem[bool], x: Array) -> Array:
 
 
 SPLIT = Operation("split", ("x",), _check, {"kernel": _kernel, "reference": _reference})
-_FILL = unheld(COPY)
 
 
 def split_into(steps: Composer, source: Value, first: Value, apart: int, crossed: bool) -> None:
@@ -123,6 +120,5 @@ def tripled(
     split_into(steps, source, first, size * whole.tensor.strides[axis], crossed)
     shape[axis] -= 3 * size
     if shape[axis]:
-        rest = whole.view(*whole.tensor.window([0] * axis + [3 * size], shape))
-        steps.vary(_FILL, copy_problem(None, rest.tensor), {"out": rest})
+        zero(steps, whole.view(*whole.tensor.window([0] * axis + [3 * size], shape)))
     return whole

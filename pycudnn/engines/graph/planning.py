@@ -23,6 +23,7 @@ _WINOGRAD = {
     for tile in ("", "_TILE_4x4", "_TILE_6x6", "_TILE_13x13")
 }
 _MAKES_GRAPHS = raw.CUDNN_BEHAVIOR_NOTE_SUPPORTS_CUDA_GRAPH_NATIVE_API
+_SPLIT_K = raw.CUDNN_KNOB_TYPE_SPLIT_K, raw.CUDNN_KNOB_TYPE_SPLIT_K_SLC
 _MAX_CANDIDATES = 24
 _MAX_KNOBS = 20
 _MAX_NOTES = 64
@@ -160,7 +161,7 @@ class _Search:
         workspace = plan.get("workspace_size", 1)[0]
         if workspace > self._target.settings.workspace_limit:
             return Refusal("an engine needs more than workspace_limit")
-        winograd = bool(notes & _WINOGRAD)
+        winograd, knobs = bool(notes & _WINOGRAD), _knobs(configuration)
         replays = self._replays and _MAKES_GRAPHS in engine.get("behavior_note", _MAX_NOTES)
         return Plan(
             partial(_bind, plan, self._graph, self._target.gpu_queue, replays),
@@ -168,6 +169,8 @@ class _Search:
             workspace,
             needs_repair=winograd,
             fused=len(self._graph.nodes) > 1,
+            tensor_cores=raw.CUDNN_NUMERICAL_NOTE_TENSOR_CORE in notes,
+            split_k=max(1, *(knobs.get(knob, 1) for knob in _SPLIT_K)),
         )
 
     def _built(self, configuration: raw.BackendDescriptor) -> raw.BackendDescriptor:
@@ -222,9 +225,13 @@ def _bind(
     return launch
 
 
+def _knobs(configuration: raw.BackendDescriptor) -> dict[int, int]:
+    choices = configuration.get("knob_choices", _MAX_KNOBS)
+    return {each.get("knob_type", 1)[0]: each.get("knob_value", 1)[0] for each in choices}
+
+
 def _name(engine: raw.BackendDescriptor, configuration: raw.BackendDescriptor) -> str:
     """An engine's number and the settings of its knobs, which tell its plans apart."""
-    knobs = configuration.get("knob_choices", _MAX_KNOBS)
-    pairs = sorted(knob.get("knob_type", 1) + knob.get("knob_value", 1) for knob in knobs)
     (index,) = engine.get("global_index", 1)
-    return " ".join([f"engine {index}", *(f"k{k}={v}" for k, v in pairs)])
+    knobs = sorted(_knobs(configuration).items())
+    return " ".join([f"engine {index}", *(f"k{k}={v}" for k, v in knobs)])

@@ -17,6 +17,7 @@ from pycudnn.ops.convolution import (
     graph,
     kernel,
     lost_infinity,
+    pieces,
     problem,
     reference,
     tf32x3,
@@ -59,13 +60,18 @@ def _preferred(problem: Problem[Convolution], settings: Settings) -> str | None:
     return "classic" if cudnn.winograd_leads(problem, settings) else None
 
 
-def _in_three(problem: Problem[Convolution], target: Target) -> Answer:
+def _operation(problem: Problem[Convolution]) -> Operation:
     passes = {"forward": CONV, "backward_data": BACKWARD_DATA, "backward_filter": BACKWARD_FILTER}
-    return tf32x3.plan(passes[problem.params.direction], problem, target)
+    return passes[problem.params.direction]
+
+
+def _in_three(problem: Problem[Convolution], target: Target) -> Answer:
+    return tf32x3.plan(_operation(problem), problem, target)
 
 
 def _of_cudnn(engine: Engine, is_graph: bool) -> Engine:
-    tried = on_trial(dtypes.for_cudnn(engine, is_graph=is_graph), _probe, lost_infinity.guarded)
+    of_any_dtype = dtypes.for_cudnn(pieces.where_needed(engine, _operation), is_graph=is_graph)
+    tried = on_trial(of_any_dtype, _probe, lost_infinity.guarded)
     return offering(repairing(tried, kernel.repair), tf32x3.pays, _in_three)
 
 

@@ -25,22 +25,26 @@ from pycudnn.problems.tensor import Layout, Tensor
 _WINOGRAD_DEPTH = (9 * 2**14, 2**19)
 """The longest sums of a forward pass or data gradient, and of a filter gradient. The error
 grows with their root, and is 3.6e-5 at the second."""
-_MAX_SERIAL_DEPTH = 2**21
+MAX_SERIAL_DEPTH = 2**21
 """The error of adding one term after another passes the contract's bound at twice as many."""
+
+
+def may_use_tensor_cores(dtype: str, geometry: Convolution, target: Target) -> bool:
+    tf32 = target.settings.tf32 or geometry.exact_in_tf32
+    return dtype in HALVES or (dtype == "float32" and tf32)
 
 
 def errata(problem: Problem[Convolution], target: Target) -> list[Erratum]:
     """The known faults that cuDNN's engines have on this problem."""
     geometry, dtype = problem.params, problem.output.dtype
     traits = {f"{len(geometry.stride)}-D", dtype}
-    tf32 = target.settings.tf32 or geometry.exact_in_tf32
-    if dtype in HALVES or (dtype == "float32" and tf32):
+    if may_use_tensor_cores(dtype, geometry, target):
         traits.add("tensor cores")
     if max(map(max, geometry.padding)) > MAX_TMA_PADDING:
         traits.add(WIDE_PADDING)
     if problem["w"].shape[:2] == (geometry.groups, 1) and geometry.groups % 8 == 0:
         traits.add(DEPTHWISE)
-    if depth(problem) > _MAX_SERIAL_DEPTH:
+    if depth(problem) > MAX_SERIAL_DEPTH:
         traits.add("sums of millions")
     if is_misaligned_product(problem):
         traits.add(MISALIGNED_PRODUCT)
