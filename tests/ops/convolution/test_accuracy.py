@@ -147,9 +147,7 @@ def test_every_plan_of_a_long_filter_gradient_meets_the_contract(gpu, shape, dty
 @pytest.mark.gpu
 @pytest.mark.parametrize(("dtype", "batch"), [("f2", 128), ("f4", 64)])
 def test_every_plan_of_a_wide_layers_long_filter_gradient_meets_the_contract(dtype, batch):
-    """Such a filter fills the GPU with tiles, so cuDNN has no reason to split its sums. Unsplit,
-    tensor cores would truncate them by 3e-3.
-    """
+    """Some of cuDNN's plans do not split these sums, which tensor cores then truncate by 3e-3."""
     given = {"w_shape": (256, 256, 3, 3), "padding": 1}
     with Cudnn(tf32=True) as dnn:
         draw = partial(dnn.random_normal, (batch, 128, 128, 256), dtype)

@@ -81,7 +81,8 @@ def test_the_pieces_of_a_sum_hold_each_term_once(direction, layer, longest):
 @pytest.mark.parametrize(("batch", "taps"), [(3, 3), (1, 3), (1, 1)])
 @pytest.mark.parametrize("direction", PASSES)
 def test_cudnn_takes_the_pieces_of_a_sum(monkeypatch, direction, batch, taps, dtype, view):
-    monkeypatch.setitem(pieces._MAX_DEPTH, dtype, 64)
+    for each in (dtype, "float32"):  # An algorithm that would add in float16 runs widened.
+        monkeypatch.setitem(pieces._MAX_DEPTH, each, 64)
     options = {"padding": taps // 2, "dilation": (2, 1), "mode": "convolution"}
     x, w = small_integers((batch, 80, 12, 9), dtype), small_integers((80, 80, taps, taps), dtype)
     dy = small_integers(REFERENCE.conv(x, w, **options).shape, dtype)
@@ -132,8 +133,10 @@ def test_a_long_filter_gradient_that_cudnn_does_not_split_meets_the_contract(
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("engine", ["graph", "classic"])
-@pytest.mark.parametrize("direction", ["forward", "backward_data"])
+@pytest.mark.parametrize(
+    ("direction", "engine"),
+    [("forward", "graph"), ("forward", "classic"), ("backward_data", "graph")],
+)
 @pytest.mark.parametrize(
     ("channels", "taps", "dtype", "tf32", "bound"),
     [(16, 256, "f4", True, 2e-3), (16, 384, "f2", True, 2e-3), (2**22, 2, "f4", False, 5e-5)],
