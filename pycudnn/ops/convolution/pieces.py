@@ -144,7 +144,7 @@ def _in_batches(op: Operation, problem: Problem[Convolution], count: int) -> Com
 
 def where_needed(engine: Engine, operation: Callable[[Problem[Convolution]], Operation]) -> Engine:
     """The engine, with pieces in place of the first plan that would drift or be slow, and less any
-    other such plan. The runner chooses each piece's plan anew.
+    later such plan. The runner chooses each piece's plan anew.
     """
 
     def plan(problem: Problem[Convolution], target: Target) -> Answer:
@@ -167,9 +167,10 @@ def where_needed(engine: Engine, operation: Callable[[Problem[Convolution]], Ope
             nonlocal offered
             needed = parts_needed(problem, target, found.tensor_cores is not False)
             drifts = found.split_k < needed and not found.needs_repair  # A transform's sums differ.
-            slow = found.tensor_cores is False and samples < batch
-            if not (drifts or (slow and batches_pay)):
-                return replace(found, slow=found.slow or slow)
+            plain = found.tensor_cores is False
+            # The plain kernels at the end of cuDNN's list would take tuning seconds each.
+            if not (drifts or (plain and (batches_pay or offered))):
+                return replace(found, slow=found.slow or (plain and samples < batch))
             first, offered = not offered, True
             return pieces() if first else Refusal("it runs in pieces")
 

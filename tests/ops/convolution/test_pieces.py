@@ -165,6 +165,15 @@ def test_a_batch_too_large_for_the_workspace_is_planned_in_pieces(direction, dty
     assert 2**28 < info.workspace <= 2**30
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_tuning_times_the_pieces_once_and_else_only_plans_that_split_on_tensor_cores(dtype):
+    layer, target = Layer((512, 64, 56, 56), (64, 64, 3, 3)), card(90, tf32=True)
+    plans = layer.each_plan("backward_filter", dtype, "channels_last", target)
+    whole = [plan for plan in plans if not plan.algorithm.endswith("pieces")]
+    assert len(whole) == len(plans) - 1 > 0
+    assert all(plan.tensor_cores and plan.split_k > 1 for plan in whole)
+
+
 @pytest.mark.parametrize("direction", PASSES)
 def test_a_sample_too_large_for_the_workspace_warns(direction):
     layer = Layer((1, 128, 2048, 2048), (128, 128, 3, 3))
