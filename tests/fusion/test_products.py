@@ -5,6 +5,7 @@ import pytest
 from support import BFLOAT16, REFERENCE, host, normal, viewed, wide
 
 from pycudnn import Cudnn
+from pycudnn.ops.convolution import pieces
 from pycudnn.runner import compiling
 
 SHAPE = (4, 32, 12, 12)
@@ -73,6 +74,17 @@ def test_a_gain_keeps_what_is_not_finite(gpu, pattern):
     x[0, 0, 5, 5], x[1, 0, 5, 5], gain[3], skip[2, 1] = np.nan, np.inf, 0, np.inf
     result = block(gpu, pattern)(*(viewed(a, "last", gpu) for a in arrays))
     assert_near(result, expected_of(pattern, arrays))
+
+
+@pytest.mark.gpu
+def test_a_gain_is_not_fused_into_a_sum_too_long_for_tensor_cores(monkeypatch):
+    monkeypatch.setitem(pieces._MAX_DEPTH, "float16", 128)
+    arrays = operands("float16")
+    with Cudnn() as dnn:
+        result = block(dnn, "all")(*(viewed(a, "last", dnn) for a in arrays))
+        assert_near(result, expected_of("all", arrays))
+        assert [step.operation for step in dnn.last_plan.steps] == ["conv", "pointwise"]
+        assert dnn.last_plan.steps[0].algorithm == "in 3 pieces"
 
 
 @pytest.mark.gpu
