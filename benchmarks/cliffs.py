@@ -337,6 +337,14 @@ def transformers() -> None:
     report(list(_transformers()), "the small operations of language and diffusion models")
 
 
+def warned() -> None:
+    """One sample's transposed copies pass `workspace_limit`, unless its channels are last."""
+    layer = (1, 128, 2048, 2048), (128, 128, 3, 3), "float16"
+    passes = product((False, True), ("forward", "data", "filter"))
+    cases = [partial(calls.conv, which, *layer, last, padding=1) for last, which in passes]
+    report(cases, "a sample too large for the workspace")
+
+
 if __name__ == "__main__":
-    measure.main(__doc__, kinds, sweep, more, transformers)
+    measure.main(__doc__, kinds, sweep, more, transformers, warned)
     workers().terminate()
